@@ -1,0 +1,131 @@
+package weir
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// The range within which all arithmetic is exact.
+const (
+	MaxCount  = 1_000_000_000_000 // also bounds bursts and settled costs
+	MinWindow = time.Millisecond
+	MaxWindow = 400 * day
+)
+
+const day = 24 * time.Hour
+
+// A Limit says how much one key may use: Count per Window, or Count per
+// calendar day or month.
+type Limit struct {
+	Count     int64         // 0 refuses everything
+	Window    time.Duration // rounded up to a whole microsecond
+	Algorithm Algorithm
+	Burst     int64 // size of a TokenBucket or LeakyBucket; 0 means Count
+
+	Calendar Calendar       // in place of Window; implies FixedWindow
+	Zone     *time.Location // where calendar periods begin; nil means UTC
+}
+
+// PerSecond returns a rolling limit of count per second.
+func PerSecond(count int64) Limit { return Limit{Count: count, Window: time.Second} }
+
+// PerMinute returns a rolling limit of count per minute.
+func PerMinute(count int64) Limit { return Limit{Count: count, Window: time.Minute} }
+
+// PerHour returns a rolling limit of count per hour.
+func PerHour(count int64) Limit { return Limit{Count: count, Window: time.Hour} }
+
+// PerDay returns a rolling limit of count per 24 hours.
+func PerDay(count int64) Limit { return Limit{Count: count, Window: day} }
+
+// Validate reports what is wrong with the limit, if anything.
+func (l Limit) Validate() error {
+	switch {
+	case l.Count < 0 || l.Count > MaxCount:
+		return fmt.Errorf("count %d is out of range: use 0 to %d", l.Count, int64(MaxCount))
+	case l.Algorithm > LeakyBucket:
+		return fmt.Errorf("unknown %v: use one of %v", l.Algorithm, Algorithms())
+	case l.Burst < 0 || l.Burst > MaxCount:
+		return fmt.Errorf("burst %d is out of range: use 1 to %d, or 0 for the count", l.Burst, int64(MaxCount))
+	case l.Burst != 0 && !l.Algorithm.isBucket():
+		return fmt.Errorf("burst %d means nothing to %v: use token-bucket or leaky-bucket", l.Burst, l.Algorithm)
+	case l.Calendar != 0:
+		return l.validateCalendar()
+	case l.Zone != nil:
+		return fmt.Errorf("time zone %v needs a calendar-day or calendar-month limit", l.Zone)
+	case l.Window < MinWindow || l.Window > MaxWindow:
+		return fmt.Errorf("window %v is out of range: use 1ms to 400 days", l.Window)
+	}
+	return nil
+}
+
+func (l Limit) validateCalendar() error {
+	switch {
+	case l.Calendar > CalendarMonth:
+		return fmt.Errorf("unknown %v: use CalendarDay or CalendarMonth", l.Calendar)
+	case l.Window != 0:
+		return errors.New("a limit has a window or a calendar period, not both")
+	case l.Algorithm != Rolling && l.Algorithm != FixedWindow:
+		return fmt.Errorf("%v cannot count by %v: use fixed-window", l.Algorithm, l.Calendar)
+	}
+	return nil
+}
+
+// Capacity returns the most that an unused key is admitted at one instant: the
+// Burst of a bucket, and otherwise the Count.
+func (l Limit) Capacity() int64 {
+	if l.Count == 0 {
+		return 0
+	}
+	return cmp.Or(l.Burst, l.Count)
+}
+
+// String returns the count and window in a form that [ParseLimit] reads, such
+// as "100/min". It leaves out the algorithm, burst and zone.
+func (l Limit) String() string {
+	if l.Calendar != 0 {
+		return fmt.Sprintf("%d/%v", l.Count, l.Calendar)
+	}
+	return fmt.Sprintf("%d/%s", l.Count, formatWindow(l.Window))
+}
+
+// normalized spells out what a valid limit implies, so that stores need not.
+func (l Limit) normalized() Limit {
+	if l.Calendar != 0 {
+		l.Algorithm, l.Zone = FixedWindow, cmp.Or(l.Zone, time.UTC)
+	}
+	l.Window = toDuration(toMicros(l.Window))
+	return l
+}
+
+// stateName tells this limit's state from that of every other limit. It leaves
+// out the count, so that a change of count keeps what has been used. Shared
+// stores keep it, so its form must never change.
+func (l Limit) stateName(limiter string) string {
+	if l.Calendar != 0 {
+		return fmt.Sprintf("%s:%v:%v", limiter, l.Calendar, l.Zone)
+	}
+	return fmt.Sprintf("%s:%v:%d", limiter, l.Algorithm, l.Window.Microseconds())
+}
+
+// A quota is a Limit in the units that the algorithms work in.
+type quota struct {
+	count, capacity int64
+	window          int64 // microseconds
+	algorithm       Algorithm
+	calendar        Calendar
+	zone            *time.Location
+}
+
+func (l Limit) quota() quota {
+	l = l.normalized()
+	return quota{
+		count: l.Count, capacity: l.Capacity(), window: l.Window.Microseconds(),
+		algorithm: l.Algorithm, calendar: l.Calendar, zone: l.Zone,
+	}
+}
+
+// canEverHold reports whether an unused key would be admitted this cost.
+func (q *quota) canEverHold(cost int64) bool { return cost <= q.capacity && q.capacity > 0 }

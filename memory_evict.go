@@ -1,0 +1,107 @@
+package weir
+
+import (
+	"math/rand/v2"
+	"slices"
+)
+
+const (
+	// newcomerReserve is the share of the budget, 1/16, that new keys may not
+	// grow the table into, so that keys already known have room to go on.
+	newcomerReserve = 16
+	// evictionShare is how much of a segment one eviction takes, 1/8. It spreads
+	// the cost of ranking the segment over the keys that then fit.
+	evictionShare = 8
+	// evictionAttempts segments without room enough mean that the store is jammed
+	// with keys that cannot go. Each eviction frees about evictionYield bytes.
+	evictionAttempts = 16
+	evictionYield    = 4 << 10
+	// jamPause, in microseconds, keeps a flood of newcomers from searching a
+	// jammed store over and over.
+	jamPause = 10_000
+)
+
+// hasRoom reports whether one more charge to r keeps the store within its budget.
+func (m *MemoryStore) hasRoom(at place, r *record, q *quota) bool {
+	if r.isSpilled && r.older.len < len(r.older.ring) {
+		return true
+	}
+	return m.canGrow(at, at.growth(r, q))
+}
+
+func (m *MemoryStore) canGrow(at place, bytes int64) bool {
+	budget := m.budget
+	if at.needsSlots() {
+		budget -= budget / newcomerReserve
+	}
+	return bytes == 0 || m.bytes.Load()+bytes <= budget
+}
+
+// makeRoom evicts from one segment, and reports whether to try again. It begins
+// with the key's own, where freed slots are used again without allocating.
+func (m *MemoryStore) makeRoom(hash uint64, need int64, attempt int) (evicted int64, retry bool) {
+	now := m.now()
+	if since := now - m.jammedAt.Load(); 0 <= since && since < jamPause {
+		return 0, false
+	}
+	if int64(attempt) >= evictionAttempts+min(need, m.budget)/evictionYield {
+		m.jammedAt.Store(now)
+		return 0, false
+	}
+	if attempt > 0 {
+		hash = rand.Uint64()
+	}
+	sh := &m.shards[m.shardIndex(hash)]
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	g := sh.find(hash).segment
+	evicted, freed := g.evict(now)
+	if slots := slotsFor(g.keys); attempt > 0 && slots < len(g.hashes) {
+		freed -= g.resize(slots)
+	}
+	m.bytes.Add(-freed)
+	m.evictions.Add(evicted)
+	return evicted, true
+}
+
+// evict deletes what has expired and, if that is little, the live keys that
+// matter least. Hashing makes a segment a fair sample of the store.
+func (g *segment) evict(now int64) (evicted, freed int64) {
+	keys := g.keys
+	freed = g.deleteIf(func(s standing) bool { return s.lifetime() <= now })
+	wanted := keys/evictionShare + 1 - (keys - g.keys)
+	if wanted <= 0 {
+		return 0, freed
+	}
+	worths := make([]uint64, 0, maxSlots)
+	for i, h := range g.hashes {
+		if h == 0 {
+			continue
+		}
+		if worth, ok := g.standing(i).worth(now); ok {
+			worths = append(worths, worth)
+		}
+	}
+	if len(worths) == 0 {
+		return 0, freed
+	}
+	slices.Sort(worths)
+	worths = worths[:min(wanted, len(worths))]
+	cutoff := worths[len(worths)-1]
+	ties := len(worths) - slices.Index(worths, cutoff)
+	freed += g.deleteIf(func(s standing) bool {
+		worth, ok := s.worth(now)
+		if ok && worth == cutoff {
+			ties--
+			return ties >= 0
+		}
+		return ok && worth < cutoff
+	})
+	return int64(len(worths)), freed
+}
+
+// worth orders live keys by rank and then by the time they have left, so that
+// among equals the oldest goes. It is not ok for a key that must stay.
+func (s standing) worth(now int64) (worth uint64, ok bool) {
+	return uint64(s.rank)<<53 | uint64(min(s.expires-now, forever)), s.rank != pinned && s.bannedUntil <= now
+}
