@@ -1,0 +1,71 @@
+// Package cli is the weir command: it reads flags, puts the other packages
+// together and turns errors into an exit status. Each command has a file.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/alecthomas/kong"
+)
+
+// Exit statuses.
+const (
+	exitDone   = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+type commands struct {
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+// A console is a command's standard streams.
+type console struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+// A usageError is a mistake in the command line rather than a failure of the job.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+// Run carries out a command line and returns its exit status. The commands
+// that serve do so until ctx ends or a signal arrives.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	helped := false
+	parser := kong.Must(new(commands),
+		kong.Name("weir"),
+		kong.Description("A rate limiter whose limit means what it says."),
+		kong.DefaultEnvars("WEIR"),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}),
+		kong.Writers(stdout, stderr),
+		kong.Exit(func(int) { helped = true }),
+		kong.BindFor(ctx),
+		kong.Bind(&console{stdin, stdout, stderr}),
+	)
+	command, err := parser.Parse(args)
+	switch {
+	case helped:
+		return exitDone
+	case err != nil:
+		err = usageError{err}
+	default:
+		err = command.Run()
+	}
+	if err == nil {
+		return exitDone
+	}
+	fmt.Fprintf(stderr, "weir: %v\n", err)
+	if _, ok := errors.AsType[usageError](err); ok {
+		fmt.Fprintln(stderr, `Add --help to see what the command accepts.`)
+		return exitUsage
+	}
+	return exitFailed
+}
