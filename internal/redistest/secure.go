@@ -1,0 +1,77 @@
+package redistest
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Rights is the ACL that docs/redis.md says the store needs.
+const Rights = "~weir:* +eval +evalsha +time +mget +get +set +del +exists +getrange +setrange +pexpire"
+
+// A Secure server speaks only TLS, to one user, who has only [Rights].
+type Secure struct {
+	*Server
+	User, Password string
+	CAFile         string // the server's self-signed certificate
+
+	roots *x509.CertPool
+}
+
+// StartSecure starts a Secure server.
+func StartSecure(t testing.TB) *Secure {
+	t.Helper()
+	dir := t.TempDir()
+	s := &Secure{User: "weir", Password: rand.Text(), CAFile: filepath.Join(dir, "cert.pem"), roots: x509.NewCertPool()}
+	keyFile := filepath.Join(dir, "key.pem")
+	s.roots.AppendCertsFromPEM(writeCertificate(t, s.CAFile, keyFile))
+	s.Server = newServer(t)
+	s.launch(append([]string{
+		"--port", "0", "--tls-port", s.port, "--tls-auth-clients", "no",
+		"--tls-cert-file", s.CAFile, "--tls-key-file", keyFile,
+		"--user", "default", "off", "--user", s.User, "on", ">" + s.Password,
+	}, strings.Fields(Rights)...)...)
+	return s
+}
+
+func writeCertificate(t testing.TB, certFile, keyFile string) (certPEM []byte) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	template := &x509.Certificate{
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		IPAddresses: []net.IP{net.ParseIP(host)},
+	}
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)
+	must(t, err)
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	must(t, err)
+	certPEM = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})
+	must(t, os.WriteFile(certFile, certPEM, 0o600))
+	must(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
+	return certPEM
+}
+
+// URL returns the server's address, user and certificate as --store takes them.
+func (s *Secure) URL() string {
+	query := url.Values{"ca_file": {s.CAFile}}
+	return (&url.URL{Scheme: "rediss", User: url.UserPassword(s.User, s.Password), Host: s.Addr, RawQuery: query.Encode()}).String()
+}
+
+// Client returns a new client that trusts the server and logs in.
+func (s *Secure) Client() *redis.Client {
+	return closeLater(s.t, redis.NewClient(&redis.Options{
+		Addr: s.Addr, Username: s.User, Password: s.Password, TLSConfig: &tls.Config{RootCAs: s.roots},
+	}))
+}
