@@ -126,13 +126,14 @@ func (m *MemoryStore) Apply(_ context.Context, op *Op) error {
 // store has no room and can make none, it charges nothing and marks the claim
 // that lacked room as Degraded.
 func applyInMemory(kind OpKind, claims []claim) {
-	for attempt := 0; ; attempt++ {
+	var s search
+	for {
 		blocked, need := tryInMemory(kind, claims)
 		if blocked < 0 {
 			return
 		}
 		c := &claims[blocked]
-		evicted, retry := c.memory.makeRoom(c.hash, need, attempt)
+		evicted, retry := c.memory.makeRoom(c.hash, need, &s)
 		c.evicted += evicted
 		if !retry {
 			tryInMemory(OpPeek, claims)

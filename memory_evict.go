@@ -12,10 +12,12 @@ const (
 	// evictionShare is how much of a segment one eviction takes, 1/8. It spreads
 	// the cost of ranking the segment over the keys that then fit.
 	evictionShare = 8
-	// evictionAttempts segments without room enough mean that the store is jammed
-	// with keys that cannot go. Each eviction frees about evictionYield bytes.
-	evictionAttempts = 16
-	evictionYield    = 4 << 10
+	// jamAfter segments in a row with nothing to give mean that the store is
+	// jammed with keys that cannot go.
+	jamAfter = 32
+	// largestGrowth is the share of the budget, 1/4, that one key may ask for at
+	// once. Only a sliding log of millions comes near it.
+	largestGrowth = 4
 	// jamPause, in microseconds, keeps a flood of newcomers from searching a
 	// jammed store over and over.
 	jamPause = 10_000
@@ -37,27 +39,34 @@ func (m *MemoryStore) canGrow(at place, bytes int64) bool {
 	return bytes == 0 || m.bytes.Load()+bytes <= budget
 }
 
+// A search is one call's effort to make room.
+type search struct{ tried, fruitless int }
+
 // makeRoom evicts from one segment, and reports whether to try again. It begins
 // with the key's own, where freed slots are used again without allocating.
-func (m *MemoryStore) makeRoom(hash uint64, need int64, attempt int) (evicted int64, retry bool) {
+func (m *MemoryStore) makeRoom(hash uint64, need int64, s *search) (evicted int64, retry bool) {
 	now := m.now()
-	if since := now - m.jammedAt.Load(); 0 <= since && since < jamPause {
+	if since := now - m.jammedAt.Load(); 0 <= since && since < jamPause || need > max(m.budget/largestGrowth, MinMemory) {
 		return 0, false
 	}
-	if int64(attempt) >= evictionAttempts+min(need, m.budget)/evictionYield {
+	if s.fruitless == jamAfter {
 		m.jammedAt.Store(now)
 		return 0, false
 	}
-	if attempt > 0 {
+	if s.tried++; s.tried > 1 {
 		hash = rand.Uint64()
 	}
 	sh := &m.shards[m.shardIndex(hash)]
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	g := sh.find(hash).segment
+	keys := g.keys
 	evicted, freed := g.evict(now)
-	if slots := slotsFor(g.keys); attempt > 0 && slots < len(g.hashes) {
+	if slots := slotsFor(g.keys); s.tried > 1 && slots < len(g.hashes) {
 		freed -= g.resize(slots)
+	}
+	if s.fruitless++; g.keys < keys || freed > 0 {
+		s.fruitless = 0
 	}
 	m.bytes.Add(-freed)
 	m.evictions.Add(evicted)

@@ -1,0 +1,167 @@
+package weir_test
+
+import (
+	"math/rand/v2"
+	"runtime"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+func liveHeap() int64 {
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func expectBelow(tb testing.TB, what string, got, most int64) {
+	tb.Helper()
+	if got > most {
+		tb.Fatalf("%s: got %d, want at most %d", what, got, most)
+	}
+}
+
+// flood charges each of n keys once, and returns how many were admitted.
+func flood(tb testing.TB, lim *weir.Limiter, prefix string, n int, cost int64) (admitted int) {
+	for i := range n {
+		d, err := lim.AllowN(tb.Context(), prefix+strconv.Itoa(i), cost)
+		if err != nil {
+			tb.Fatal(err)
+		}
+		if d.Allowed {
+			admitted++
+		}
+	}
+	return admitted
+}
+
+func bounded(tb testing.TB, maxBytes int64) weir.Option {
+	store, err := weir.NewMemoryStore(maxBytes)
+	must(tb, err)
+	return weir.WithStore(store)
+}
+
+func TestExpiredKeysGiveTheirMemoryBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim, before := mustNew(t, "api", per(30, 10*time.Second, weir.Rolling)), liveHeap()
+		expect(t, "admitted", flood(t, lim, "once", 1_000_000, 1), 1_000_000)
+		expect(t, "keys", lim.Stats().Keys, 1_000_000)
+		time.Sleep(time.Minute)
+		expectBelow(t, "heap growth", liveHeap()-before, 300<<10)
+		expect(t, "stats", lim.Stats(), weir.Stats{})
+	})
+}
+
+func TestSweepsFollowAnInjectedClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := tell(t, weir.PerSecond(5))
+		flood(t, s.lim, "once", 50_000, 1)
+		time.Sleep(time.Hour)
+		expect(t, "keys while the clock stands", s.lim.Stats().Keys, 50_000)
+		s.at(60).send(1)
+		time.Sleep(time.Second)
+		expect(t, "keys after it moves", s.lim.Stats().Keys, 1)
+	})
+}
+
+func TestASweepKeepsLiveKeysAndBans(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := bounded(t, weir.DefaultMemory)
+		brief, long := mustNew(t, "brief", weir.PerSecond(1), store, weir.WithBan(time.Hour)), mustNew(t, "long", weir.PerHour(1), store)
+		flood(t, long, "", 20_000, 1)
+		flood(t, brief, "", 100_000, 1)
+		flood(t, brief, "", 5000, 1)
+		time.Sleep(time.Minute)
+		expect(t, "keys", long.Stats().Keys, 25_000)
+		expect(t, "used-up keys admitted", flood(t, long, "", 20_000, 1), 0)
+		expect(t, "banned keys admitted", flood(t, brief, "", 5000, 1), 0)
+	})
+}
+
+func TestAFullStoreForgetsTheLeastUsed(t *testing.T) {
+	each(t, func(t *testing.T, a weir.Algorithm) {
+		const budget = 1 << 20
+		var evictions int64
+		before := liveHeap()
+		s := tell(t, per(10, time.Hour, a), bounded(t, budget), weir.WithObserver(func(e weir.Event) { evictions += e.Count }))
+		flood(t, s.lim, "used up", 500, 10)
+		flood(t, s.lim, "half used", 500, 5)
+		flood(t, s.lim, "refused", 500, 1)
+		flood(t, s.lim, "refused", 500, 10)
+
+		expect(t, "newcomers admitted", flood(t, s.at(5).lim, "once", 100_000, 1), 100_000)
+		stats := s.lim.Stats()
+		expectBelow(t, "bytes", stats.Bytes, budget)
+		expectBelow(t, "heap growth", liveHeap()-before, budget+64<<10)
+		expect(t, "keys kept or evicted", stats.Keys+stats.Evictions, 101_500)
+		expect(t, "evictions observed", evictions, stats.Evictions)
+		expect(t, "used-up keys admitted", flood(t, s.lim, "used up", 500, 1), 0)
+		expect(t, "half-used keys admitted", flood(t, s.lim, "half used", 500, 6), 0)
+		expect(t, "refused keys admitted", flood(t, s.lim, "refused", 500, 10), 0)
+	})
+}
+
+func TestAFullStoreKeepsBans(t *testing.T) {
+	s := tell(t, weir.PerSecond(5), bounded(t, weir.MinMemory), weir.WithBan(time.Hour))
+	s.passes(5)
+	expect(t, "newcomers admitted", flood(t, s.at(10).lim, "once", 20_000, 1), 20_000)
+	s.passes(0)
+}
+
+func TestAStoreFullOfRefusedKeysRefusesNewcomers(t *testing.T) {
+	s := tell(t, weir.PerMinute(1), bounded(t, weir.MinMemory))
+	kept := flood(t, s.lim, "once", 10_000, 1)
+	if d := s.ask(1); d.Allowed || !d.Degraded || d.RetryAfter <= 0 {
+		t.Fatalf("got %+v, want a degraded refusal", d)
+	}
+	expect(t, "keys", s.lim.Stats().Keys, int64(kept))
+	expect(t, "admitted again", flood(t, s.lim, "once", 10_000, 1), 0)
+	s.at(60).passes(1)
+	expect(t, "evictions", s.lim.Stats().Evictions, 0)
+}
+
+func TestKeysGrowInAFullStore(t *testing.T) {
+	each(t, func(t *testing.T, a weir.Algorithm) {
+		const budget = 1 << 20
+		s := tell(t, per(10_000, time.Hour, a), bounded(t, budget))
+		flood(t, s.lim, "once", 60_000, 1)
+		for i := range 300 {
+			expect(t, "admitted", flood(t, s.at(float64(10*i)).lim, "busy", 60, 30), 60)
+			expectBelow(t, "bytes", s.lim.Stats().Bytes, budget)
+		}
+		expect(t, "admitted over the limit", flood(t, s.lim, "busy", 60, 1001), 0)
+	}, weir.Rolling, weir.SlidingLog)
+}
+
+func TestEveryKeyIsFoundThroughGrowthAndDeletion(t *testing.T) {
+	s := tell(t, weir.PerHour(1000), bounded(t, 16*weir.MinMemory))
+	rng, used := rand.New(rand.NewPCG(3, 4)), map[string]int64{}
+	for i := range 60_000 {
+		key := strconv.Itoa(rng.IntN(3000))
+		if s.at(float64(i) / 1000); rng.IntN(3) == 0 {
+			must(t, s.lim.Reset(t.Context(), key))
+			delete(used, key)
+			continue
+		}
+		r, err := s.lim.Reserve(t.Context(), key, 1)
+		must(t, err)
+		used[key]++
+		expect(t, "used", r.Used, used[key])
+	}
+	expect(t, "keys", s.lim.Stats().Keys, int64(len(used)))
+}
+
+func TestDroppedLimitersLeaveNothingBehind(t *testing.T) {
+	goroutines, before := runtime.NumGoroutine(), liveHeap()
+	for i := range 10_000 {
+		lim := mustNew(t, "dropped", weir.PerHour(5))
+		flood(t, lim, "", 3+i%100/99*5000, 1)
+	}
+	expectBelow(t, "heap growth", liveHeap()-before, 256<<10)
+	expectBelow(t, "goroutines", int64(runtime.NumGoroutine()), int64(goroutines))
+}

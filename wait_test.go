@@ -1,0 +1,102 @@
+package weir_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// queueUp starts one waiter for each cost, in order, and returns how long each waited.
+func queueUp(t *testing.T, lim *weir.Limiter, costs ...int64) []time.Duration {
+	start, waited := time.Now(), make([]time.Duration, len(costs))
+	var waiters sync.WaitGroup
+	for i, cost := range costs {
+		waiters.Go(func() {
+			if err := lim.WaitN(t.Context(), key, cost); err != nil {
+				t.Error(err)
+			}
+			waited[i] = time.Since(start)
+		})
+		synctest.Wait()
+	}
+	waiters.Wait()
+	return waited
+}
+
+func expectIs(tb testing.TB, err, target error) {
+	tb.Helper()
+	if !errors.Is(err, target) {
+		tb.Fatalf("got error %v, want %v", err, target)
+	}
+}
+
+func TestIdlingEarnsALeakyBucketNoBurst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := mustNew(t, "paced", per(1, time.Second, weir.LeakyBucket))
+		must(t, lim.Wait(t.Context(), key))
+		time.Sleep(2 * time.Second)
+		costs := make([]int64, 24)
+		for i := range costs {
+			costs[i] = 1
+		}
+		for i, waited := range queueUp(t, lim, costs...) {
+			expect(t, "waited", waited, time.Duration(i)*time.Second)
+		}
+	})
+}
+
+func TestSmallCostsDoNotStarveALargeOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := mustNew(t, "fair", weir.PerMinute(3), weir.WithBan(time.Hour))
+		expect(t, "waits", [4]time.Duration(queueUp(t, lim, 1, 3, 1, 1)), [...]time.Duration{0, time.Minute, 2 * time.Minute, 2 * time.Minute})
+	})
+}
+
+func TestAHopelessWaitFailsAtOnce(t *testing.T) {
+	each(t, func(t *testing.T, a weir.Algorithm) {
+		synctest.Test(t, func(t *testing.T) {
+			lim, start := mustNew(t, "api", per(3, time.Minute, a)), time.Now()
+			expectIs(t, lim.WaitN(t.Context(), key, 4), weir.ErrNever)
+			must(t, lim.WaitN(t.Context(), key, 3))
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			expectIs(t, lim.Wait(ctx, key), context.DeadlineExceeded)
+			expect(t, "time taken", time.Since(start), 0)
+		})
+	})
+}
+
+func TestACancelledWaitCostsNothing(t *testing.T) {
+	each(t, func(t *testing.T, a weir.Algorithm) {
+		synctest.Test(t, func(t *testing.T) {
+			lim := mustNew(t, "api", per(3, time.Hour, a))
+			must(t, lim.WaitN(t.Context(), key, 2))
+			ctx, cancel := context.WithCancel(t.Context())
+			time.AfterFunc(time.Second, cancel)
+			cost := int64(2)
+			if a == weir.LeakyBucket {
+				cost = 1 // admitted, and waiting for its turn
+			}
+			expectIs(t, lim.WaitN(ctx, key, cost), context.Canceled)
+			d, err := lim.Peek(t.Context(), key)
+			must(t, err)
+			expect(t, "used", d.Used, 2)
+		})
+	})
+}
+
+func TestARefundOrResetWakesAWaiter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := mustNew(t, "api", weir.PerHour(1))
+		r, err := lim.Reserve(t.Context(), key, 1)
+		must(t, err)
+		time.AfterFunc(time.Second, func() { _ = r.Cancel(t.Context()) })
+		time.AfterFunc(time.Minute, func() { _ = lim.Reset(t.Context(), key) })
+		expect(t, "waits", [2]time.Duration(queueUp(t, lim, 1, 1)), [...]time.Duration{time.Second, time.Minute})
+	})
+}
