@@ -1,0 +1,85 @@
+package clientip
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// Ranges is a set of addresses. The zero value holds nothing.
+type Ranges struct {
+	prefixes []netip.Prefix
+	unix     bool // peers without an address
+}
+
+// private is what cannot be reached from the internet.
+var private = Ranges{unix: true, prefixes: []netip.Prefix{
+	netip.MustParsePrefix("10.0.0.0/8"),
+	netip.MustParsePrefix("127.0.0.0/8"),
+	netip.MustParsePrefix("172.16.0.0/12"),
+	netip.MustParsePrefix("192.168.0.0/16"),
+	netip.MustParsePrefix("100.64.0.0/10"),
+	netip.MustParsePrefix("169.254.0.0/16"),
+	netip.MustParsePrefix("::1/128"),
+	netip.MustParsePrefix("fc00::/7"),
+	netip.MustParsePrefix("fe80::/10"),
+}}
+
+// ParseRanges reads CIDR ranges, single addresses, "private" and "unix". An item
+// may hold several, between commas.
+func ParseRanges(list []string) (Ranges, error) {
+	var r Ranges
+	for item := range strings.SplitSeq(strings.Join(list, ","), ",") {
+		switch item = strings.TrimSpace(item); strings.ToLower(item) {
+		case "":
+		case "private":
+			r.prefixes, r.unix = append(r.prefixes, private.prefixes...), true
+		case "unix":
+			r.unix = true
+		default:
+			prefix := parsePrefix(item)
+			if !prefix.IsValid() {
+				return Ranges{}, fmt.Errorf("%q is not an address range: use a range such as 10.0.0.0/8 or "+
+					`2001:db8::/32, a single address, "private" or "unix"`, item)
+			}
+			r.prefixes = append(r.prefixes, prefix)
+		}
+	}
+	return r, nil
+}
+
+// parsePrefix returns the zero Prefix for junk.
+func parsePrefix(text string) netip.Prefix {
+	prefix, _ := netip.ParsePrefix(text)
+	if addr, err := netip.ParseAddr(text); err == nil {
+		prefix = netip.PrefixFrom(addr, addr.BitLen())
+	}
+	if prefix.Addr().Is4In6() {
+		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
+	}
+	return prefix.Masked()
+}
+
+// Contains reports whether an address from [Parse] or a [Client] is in the set.
+func (r Ranges) Contains(addr netip.Addr) bool {
+	for i := range r.prefixes {
+		if r.prefixes[i].Contains(addr) {
+			return true
+		}
+	}
+	return false
+}
+
+func (r Ranges) containsPeer(addr netip.Addr) bool {
+	if !addr.IsValid() {
+		return r.unix
+	}
+	return r.Contains(addr)
+}
+
+func (r Ranges) isEmpty() bool { return len(r.prefixes) == 0 && !r.unix }
+
+func (r Ranges) holdsEveryone() bool {
+	return slices.ContainsFunc(r.prefixes, func(p netip.Prefix) bool { return p.Bits() == 0 })
+}

@@ -1,0 +1,80 @@
+package reqkey
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// Header returns the value of a header, or "" if there is none.
+//
+// Like [Cookie] and [Query], it fails if there are different values, since the
+// application might act on one while another is counted. The error is fit to
+// show to the client.
+func Header(h http.Header, canonicalName string) (string, error) {
+	var found sole
+	for _, value := range h[canonicalName] {
+		found.add(value)
+	}
+	return found.result("header", canonicalName)
+}
+
+// Cookie returns the value of a cookie, without quotes or percent-encoding, which
+// many applications remove. Unlike net/http, it skips no cookie as malformed.
+func Cookie(h http.Header, name string) (string, error) {
+	var found sole
+	for _, line := range h["Cookie"] {
+		for pair := range strings.SplitSeq(line, ";") {
+			if key, value, _ := strings.Cut(pair, "="); strings.TrimSpace(key) == name {
+				value = strings.TrimSpace(value)
+				if len(value) > 1 && value[0] == '"' && value[len(value)-1] == '"' {
+					value = value[1 : len(value)-1]
+				}
+				if decoded, err := url.PathUnescape(value); err == nil {
+					value = decoded
+				}
+				found.add(value)
+			}
+		}
+	}
+	return found.result("cookie", name)
+}
+
+// Query returns the decoded value of a query parameter. It fails on one that
+// applications read in different ways: with a bad escape, or beside a semicolon.
+func Query(rawQuery, name string) (string, error) {
+	var found sole
+	for pair := range strings.SplitSeq(rawQuery, "&") {
+		for piece := range strings.SplitSeq(pair, ";") {
+			rawKey, rawValue, _ := strings.Cut(piece, "=")
+			if key, err := url.QueryUnescape(rawKey); err != nil || key != name {
+				continue
+			}
+			value, err := url.QueryUnescape(rawValue)
+			if err != nil || piece != pair {
+				return "", fmt.Errorf("query parameter %q cannot be read: write %% as %%25 and ; as %%3B", name)
+			}
+			found.add(value)
+		}
+	}
+	return found.result("query parameter", name)
+}
+
+// sole collects values that should all be the same.
+type sole struct {
+	value          string
+	seen, conflict bool
+}
+
+func (s *sole) add(value string) {
+	s.conflict = s.conflict || s.seen && value != s.value
+	s.value, s.seen = value, true
+}
+
+func (s *sole) result(kind, name string) (string, error) {
+	if s.conflict {
+		return "", fmt.Errorf("%s %q was sent with different values: send it once", kind, name)
+	}
+	return s.value, nil
+}
