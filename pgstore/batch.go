@@ -1,0 +1,133 @@
+package pgstore
+
+import (
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/storeclock"
+)
+
+const (
+	// leastPatience is how long a transaction may take even if its callers have
+	// left. Giving up costs a connection, and no client should be able to cause that.
+	leastPatience = time.Second
+	// mostPatience stands in for the deadline of a caller that has none.
+	mostPatience = time.Minute
+)
+
+// A batch is the requests of one transaction, and the rows that they name. It
+// does no I/O.
+type batch struct {
+	requests []*request
+	index    map[rowKey]int
+	rows     []row
+}
+
+type row struct {
+	key     []byte
+	state   []byte
+	expires time.Time
+	locked  bool // some request may change it
+	changed bool
+}
+
+func newBatch(requests []*request) *batch {
+	b := &batch{requests: requests, index: make(map[rowKey]int, len(requests)), rows: make([]row, 0, len(requests))}
+	for _, r := range requests {
+		for i, key := range r.keys {
+			n, known := b.index[key]
+			if !known {
+				n = len(b.rows)
+				b.index[key] = n
+				b.rows = append(b.rows, row{key: r.keys[i][:]})
+			}
+			if r.op.Kind != weir.OpPeek {
+				b.rows[n].locked = true
+			}
+		}
+	}
+	return b
+}
+
+// deadline is that of the most patient caller, so that none fails for another's haste.
+func (b *batch) deadline() time.Time {
+	now := time.Now()
+	latest := now.Add(leastPatience)
+	for _, r := range b.requests {
+		deadline, ok := r.ctx.Deadline()
+		if !ok {
+			deadline = now.Add(mostPatience)
+		}
+		if deadline.After(latest) {
+			latest = deadline
+		}
+	}
+	return latest
+}
+
+// keys returns the keys of all rows, and of those that must be locked.
+func (b *batch) keys() (all, locked [][]byte) {
+	all, locked = make([][]byte, len(b.rows)), make([][]byte, 0, len(b.rows))
+	for i := range b.rows {
+		if all[i] = b.rows[i].key; b.rows[i].locked {
+			locked = append(locked, all[i])
+		}
+	}
+	return all, locked
+}
+
+// decide carries the requests out in order of arrival, on one state for each row.
+func (b *batch) decide(states [][]byte, now time.Time) {
+	for i, state := range states {
+		b.rows[i].state = state
+	}
+	var scratch [][]byte
+	for _, r := range b.requests {
+		// A caller that left during the wait for locks is not charged.
+		if r.err = r.ctx.Err(); r.err != nil {
+			continue
+		}
+		scratch = scratch[:0]
+		for _, key := range r.keys {
+			scratch = append(scratch, b.rows[b.index[key]].state)
+		}
+		b.step(r, scratch, now)
+	}
+}
+
+func (b *batch) step(r *request, states [][]byte, now time.Time) {
+	at, simulated := storeclock.From(r.ctx)
+	if !simulated {
+		at = now
+	}
+	var writes []weir.Write
+	writes, r.err = r.op.Step(states, at)
+	for _, w := range writes {
+		row := &b.rows[b.index[r.keys[w.Check]]]
+		row.state, row.expires, row.changed = w.State, w.Expires, true
+		if simulated {
+			row.expires = now.Add(time.Hour)
+		}
+	}
+}
+
+// changes returns the columns of the rows to save. A deleted state is saved as
+// an empty one that has expired.
+func (b *batch) changes() (keys, states [][]byte, expiries []time.Time) {
+	for i := range b.rows {
+		if row := &b.rows[i]; row.changed {
+			keys, states, expiries = append(keys, row.key), append(states, row.state), append(expiries, row.expires)
+		}
+	}
+	return keys, states, expiries
+}
+
+// answer tells every caller how the transaction ended.
+func (b *batch) answer(err error) {
+	for _, r := range b.requests {
+		if err != nil {
+			r.err = err
+		}
+		r.done <- r.err
+	}
+}

@@ -1,0 +1,59 @@
+package pgstore
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/weir/weir"
+)
+
+// SQLSTATE codes and classes, from appendix A of PostgreSQL's manual.
+const (
+	protocolViolation     = "08P01"
+	uniqueViolation       = "23505"
+	unknownStatement      = "26000"
+	invalidAuthorization  = "28"
+	unknownDatabase       = "3D"
+	unknownSchema         = "3F"
+	syntaxOrAccess        = "42"
+	insufficientPrivilege = "42501"
+	duplicateObject       = "42710"
+	undefinedTable        = "42P01"
+	duplicateStatement    = "42P05"
+	duplicateTable        = "42P07"
+)
+
+// hasCode reports whether the server sent err, with one of the codes or classes.
+func hasCode(err error, codes ...string) bool {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && slices.ContainsFunc(codes, func(code string) bool { return strings.HasPrefix(pgErr.Code, code) })
+}
+
+// explain marks the errors that waiting will not mend. Any other is an outage.
+func explain(err error) error {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case err == nil:
+		return nil
+	case hasCode(err, duplicateStatement, unknownStatement):
+		return misconfigured(fmt.Errorf("%w: behind a pooler, add default_query_exec_mode=exec to the URL", err))
+	case hasCode(err, insufficientPrivilege):
+		return misconfigured(fmt.Errorf("%w: the role needs SELECT, INSERT, UPDATE and DELETE on the table, "+
+			"or CREATE on its schema if it does not exist", err))
+	case untrusted,
+		hasCode(err, invalidAuthorization, unknownDatabase, unknownSchema, syntaxOrAccess),
+		// PgBouncer has one code for everything, outages included.
+		hasCode(err, protocolViolation) && strings.Contains(err.Error(), "authentication failed"):
+		return misconfigured(err)
+	}
+	return fmt.Errorf("pgstore: %w", err)
+}
+
+func misconfigured(cause error) error {
+	return fmt.Errorf("pgstore: %w: %w", weir.ErrMisconfigured, cause)
+}

@@ -1,0 +1,82 @@
+package pgstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// transact commits a batch in two round trips: one locks and reads its rows, and
+// one saves them. Only the first is ever repeated, so nothing is charged twice.
+func (s *Store) transact(ctx context.Context, b *batch) error {
+	conn, err := s.begin(ctx, b)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+
+	var end pgx.Batch
+	if keys, states, expiries := b.changes(); len(keys) > 0 {
+		end.Queue(s.table.save, keys, states, expiries)
+		end.Queue("COMMIT")
+	} else {
+		end.Queue("ROLLBACK") // unlike a commit, it does not wait for the disk
+	}
+	return conn.SendBatch(ctx, &end).Close()
+}
+
+// begin decides the batch in a transaction that it leaves open.
+func (s *Store) begin(ctx context.Context, b *batch) (*pgxpool.Conn, error) {
+	for attempt := 0; ; attempt++ {
+		conn, err := s.pool.Acquire(ctx)
+		if err != nil {
+			return nil, err
+		}
+		states, now, err := s.load(ctx, conn, b)
+		if err == nil {
+			b.decide(states, now)
+			return conn, nil
+		}
+		lost := conn.Conn().IsClosed()
+		conn.Release() // the pool closes a connection that is in a transaction
+
+		// After a restart of the database, every connection in the pool is dead.
+		if attempt > int(s.pool.Stat().MaxConns()) || !lost && !hasCode(err, undefinedTable) {
+			return nil, err
+		}
+		if !lost {
+			if err := s.createTable(ctx); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+func (s *Store) load(ctx context.Context, conn *pgxpool.Conn, b *batch) (states [][]byte, now time.Time, err error) {
+	all, locked := b.keys()
+	begin := newTransaction()
+	begin.Queue(s.table.lock, locked)
+	begin.Queue(s.table.load, all).QueryRow(func(row pgx.Row) error { return row.Scan(&states, &now) })
+	err = conn.SendBatch(ctx, begin).Close()
+	return states, now, err
+}
+
+// newTransaction begins a transaction that behaves the same whatever the
+// database's defaults, and leaves no setting on the connection.
+func newTransaction() *pgx.Batch {
+	var statements pgx.Batch
+	statements.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
+	statements.Queue(localSettings)
+	return &statements
+}
+
+func (s *Store) createTable(ctx context.Context) error {
+	_, err := s.pool.Exec(ctx, s.table.create)
+	// IF NOT EXISTS does not cover a table that another process is creating now.
+	if hasCode(err, uniqueViolation, duplicateTable, duplicateObject) {
+		return nil
+	}
+	return err
+}
