@@ -19,6 +19,7 @@ const (
 )
 
 type commands struct {
+	Burst   burstCommand   `cmd:"" help:"Show how much each algorithm lets through in the worst case."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 

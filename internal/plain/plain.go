@@ -1,0 +1,69 @@
+// Package plain lays out reports for a terminal.
+package plain
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/mitchellh/go-wordwrap"
+)
+
+const lineWidth = 88
+
+// Paragraph wraps text, and ends it with a blank line.
+func Paragraph(text string) string { return wordwrap.WrapString(text, lineWidth) + "\n\n" }
+
+// Table indents and aligns rows, the first column to the left and the others to
+// the right, and ends them with a blank line.
+func Table(rows [][]string) string {
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	var table strings.Builder
+	for _, row := range rows {
+		line := fmt.Sprintf("  %-*s", widths[0], row[0])
+		for i, cell := range row[1:] {
+			line += fmt.Sprintf("   %*s", widths[i+1], cell)
+		}
+		table.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+	return table.String() + "\n"
+}
+
+// Escape makes a stranger's text safe to show. What would steer a terminal,
+// reorder a line or not be UTF-8 is written as in Go: \x1b, \u202e.
+func Escape(text string) string {
+	quoted := strconv.Quote(text)
+	return quoteEscapes.Replace(quoted[1 : len(quoted)-1])
+}
+
+var quoteEscapes = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
+
+// Count writes a number and its noun, as in "1 client" and "1,200 clients".
+func Count(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(n) + " " + noun
+}
+
+// Percent writes part as a share of whole. Only none is "0%", and only all is "100%".
+func Percent(part, whole int64) string {
+	if part == 0 {
+		return "0%"
+	}
+	if part == whole {
+		return "100%"
+	}
+	share := 100 * float64(part) / float64(whole)
+	if share < 0.1 {
+		return "<0.1%"
+	}
+	return fmt.Sprintf("%.1f%%", min(share, 99.9))
+}
