@@ -1,0 +1,130 @@
+package rulefile
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/weir/weir/internal/reqkey"
+)
+
+// MaxKeyParts is the most parts that a key can join.
+const MaxKeyParts = 4
+
+// A Key says whose quota a request is counted against.
+type Key []Part
+
+// A Part is one thing that a key is made of.
+type Part struct {
+	Source Source
+	Name   string // "" for IP and Global; canonical for a Header
+}
+
+// A Source is where a part of a key comes from.
+type Source uint8
+
+// The sources.
+const (
+	IP Source = iota
+	Global
+	Header
+	Cookie
+	Query
+	Body
+	Claim
+)
+
+var sourceNames = []string{IP: "ip", Global: "global", Header: "header", Cookie: "cookie", Query: "query", Body: "body", Claim: "jwt"}
+
+// String returns the part as a file writes it.
+func (p Part) String() string {
+	if p.Name == "" {
+		return sourceNames[p.Source]
+	}
+	return sourceNames[p.Source] + ":" + p.Name
+}
+
+// String returns the key as a file writes it.
+func (k Key) String() string {
+	parts := make([]string, len(k))
+	for i, part := range k {
+		parts[i] = part.String()
+	}
+	return strings.Join(parts, "+")
+}
+
+// Has reports whether some part comes from source.
+func (k Key) Has(source Source) bool {
+	return slices.ContainsFunc(k, func(p Part) bool { return p.Source == source })
+}
+
+// canBeInvented reports whether a client can have a new key for every request.
+func (k Key) canBeInvented() bool {
+	return k.Has(Header) || k.Has(Cookie) || k.Has(Query) || k.Has(Body)
+}
+
+func (p *parser) key(f field) (key Key) {
+	if f.node.Kind != yaml.ScalarNode {
+		p.fail(f.node, "key must be one value: write it like header:X-API-Key, and join parts like ip+body:email")
+		return nil
+	}
+	parse(p, f, func(text string) (string, error) {
+		var err error
+		key, err = parseKey(text)
+		return text, err
+	})
+	return key
+}
+
+func parseKey(text string) (key Key, err error) {
+	if strings.Count(text, "+") >= MaxKeyParts {
+		return nil, fmt.Errorf("join at most %d parts", MaxKeyParts)
+	}
+	for text := range strings.SplitSeq(text, "+") {
+		part, err := parsePart(text)
+		if err != nil {
+			return nil, err
+		}
+		if slices.Contains(key, part) {
+			return nil, fmt.Errorf("%v is there twice: keep one", part)
+		}
+		key = append(key, part)
+	}
+	if len(key) > 1 && key.Has(Global) {
+		return nil, errors.New("global adds nothing to another part: leave it out")
+	}
+	return key, nil
+}
+
+func parsePart(text string) (part Part, err error) {
+	source, name, hasName := strings.Cut(text, ":")
+	source, name = strings.ToLower(strings.TrimSpace(source)), strings.TrimSpace(name)
+	i := slices.Index(sourceNames, source)
+	if i < 0 {
+		return part, fmt.Errorf("unknown source %s: %s", quote(source), suggest(source, sourceNames))
+	}
+	part = Part{Source(i), name}
+	switch needsName := part.Source > Global; {
+	case !needsName && hasName:
+		err = fmt.Errorf("%s takes no name: write just %[1]s", source)
+	case needsName && name == "":
+		err = fmt.Errorf("say which one, like %s:user", source)
+	case strings.ContainsAny(name, ", "):
+		err = errors.New("a name has no commas or spaces: join parts with +")
+	case part.Source == Header:
+		part.Name, err = parseRequestHeader(name)
+	case part.Source == Cookie && reqkey.ValidName(name) != nil:
+		err = errors.New("a cookie's name is letters, digits and marks such as - and _, like session_id")
+	case part.Source == Body && strings.ContainsAny(name, "."):
+		err = errors.New("only a top-level field can be read: name one, like body:email")
+	}
+	return part, err
+}
+
+// parseRequestHeader reads underscores as hyphens, as CGI and its heirs do.
+func parseRequestHeader(text string) (string, error) {
+	return parseHeaderName(strings.ReplaceAll(text, "_", "-"))
+}

@@ -1,0 +1,126 @@
+// Package urlpath matches request paths however they are spelled.
+//
+// Servers disagree about what a path means: one resolves "..", another decodes
+// "%2F", a third drops ";v=1". So a path is read in every way that some chain of
+// servers might read it. A limit applies if any reading matches, and an
+// exemption only if all do.
+package urlpath
+
+import (
+	"errors"
+	"slices"
+	"strings"
+)
+
+// Bounds on the work that one path can cause. Real paths have a few readings.
+const (
+	MaxReadings = 128
+	MaxBytes    = 256 << 10 // of all readings together
+)
+
+// ErrAmbiguous is returned for a path past those bounds.
+var ErrAmbiguous = errors.New("the path is too long, or can be read in too many ways")
+
+// Readings holds the ways to read one path. It can be reused, and then reads an
+// ordinary path without allocating.
+type Readings struct {
+	exact  []string
+	folded [][]byte // each is "/a/b" in lower case, with no empty segment; the root is ""
+}
+
+// Read replaces the readings with those of a request target.
+func (r *Readings) Read(target string) error {
+	path := pathOf(target)
+	r.exact, r.folded = append(r.exact[:0], path), r.folded[:0]
+	if !isPlain(path) {
+		r.exact[0] = decode(path, mustBeEscaped)
+		if err := r.expand(); err != nil {
+			r.exact = r.exact[:0]
+			return err
+		}
+	}
+	r.folded = slices.Grow(r.folded, len(r.exact))[:len(r.exact)]
+	for i, reading := range r.exact {
+		r.folded[i] = appendFolded(r.folded[i][:0], reading)
+	}
+	return nil
+}
+
+// expand applies every rewrite to every reading, until nothing new appears.
+func (r *Readings) expand() error {
+	size := len(r.exact[0])
+	for i := 0; i < len(r.exact); i++ {
+		for _, rewrite := range rewrites {
+			if len(r.exact) > MaxReadings || size > MaxBytes {
+				return ErrAmbiguous
+			}
+			if next := rewrite(r.exact[i]); next != r.exact[i] && !slices.Contains(r.exact, next) {
+				r.exact = append(r.exact, next)
+				size += len(next)
+			}
+		}
+	}
+	return nil
+}
+
+// Query returns the query of a request target, without its "?".
+func Query(target string) string {
+	_, query, _ := strings.Cut(target, "?")
+	query, _, _ = strings.Cut(query, "#")
+	return query
+}
+
+// pathOf drops the query, and the scheme and host of a target in absolute form.
+func pathOf(target string) string {
+	if end := strings.IndexByte(target, '?'); end >= 0 {
+		target = target[:end]
+	}
+	if strings.HasPrefix(target, "/") {
+		return target
+	}
+	if scheme, rest, ok := strings.Cut(target, ":"); ok && !strings.ContainsAny(scheme, `/\#%`) {
+		target = dropAuthority(rest)
+	}
+	return "/" + strings.TrimPrefix(target, "/")
+}
+
+// isPlain reports that no rewrite can change the path.
+func isPlain(path string) bool {
+	last := byte(0)
+	for i := range len(path) {
+		c := path[i]
+		if isSpecial[c] || c == '/' && (last == '/' || last == '.') {
+			return false
+		}
+		last = c
+	}
+	return last != '.'
+}
+
+var isSpecial = func() (table [256]bool) {
+	for c := range table {
+		table[c] = c <= ' ' || strings.IndexByte(`%\;#`, byte(c)) >= 0
+	}
+	return table
+}()
+
+func appendFolded(b []byte, path string) []byte {
+	for i := range len(path) {
+		if path[i] >= 0x80 {
+			// By way of upper case, so that letters such as ſ meet their plain twins.
+			path = strings.ToLower(strings.ToUpper(path))
+			break
+		}
+	}
+	for i := range len(path) {
+		c := path[i]
+		if c == '/' && (i+1 == len(path) || path[i+1] == '/') {
+			continue
+		}
+		if 'A' <= c && c <= 'Z' {
+			c += 'a' - 'A'
+		}
+		b = append(b, c)
+	}
+	return b
+}

@@ -1,0 +1,138 @@
+package urlpath
+
+import (
+	"encoding/hex"
+	"strings"
+)
+
+// rewrites are the things that servers do to a path before they route it. Each
+// keeps the leading slash, and none makes the path longer.
+var rewrites = [...]func(string) string{
+	decodeText,
+	decodeAll,
+	cutSuffix,
+	dropHost,
+	turnBackslashes,
+	dropParameters,
+	trimSegments,
+	mergeSlashes,
+	resolveDots,
+}
+
+// decodeText is for routers that split first and decode after, as Go's does.
+func decodeText(path string) string {
+	return decode(path, func(c byte) bool { return strings.IndexByte(`/\;?#%`, c) < 0 })
+}
+
+func decodeAll(path string) string { return decode(path, func(byte) bool { return true }) }
+
+// mustBeEscaped reports whether the escape is the byte's usual spelling.
+func mustBeEscaped(c byte) bool { return c == ' ' || c >= 0x80 }
+
+// decode undoes the escapes of the wanted bytes, and leaves bad escapes as they are.
+func decode(path string, wanted func(byte) bool) string {
+	if strings.IndexByte(path, '%') < 0 {
+		return path
+	}
+	var b strings.Builder
+	b.Grow(len(path))
+	for i := 0; i < len(path); i++ {
+		c := path[i]
+		if c == '%' && i+2 < len(path) {
+			var decoded [1]byte
+			if _, err := hex.Decode(decoded[:], []byte{path[i+1], path[i+2]}); err == nil && wanted(decoded[0]) {
+				c = decoded[0]
+				i += 2
+			}
+		}
+		b.WriteByte(c)
+	}
+	return b.String()
+}
+
+// cutSuffix ends the path at a fragment, or at a query or NUL that decoding revealed.
+func cutSuffix(path string) string {
+	if end := strings.IndexAny(path, "#?\x00"); end >= 0 {
+		return path[:end]
+	}
+	return path
+}
+
+// dropHost reads "//host/login" as a URL parser does.
+func dropHost(path string) string {
+	if !strings.HasPrefix(path, "//") {
+		return path
+	}
+	return "/" + strings.TrimPrefix(dropAuthority(path), "/")
+}
+
+func dropAuthority(rest string) string {
+	if !strings.HasPrefix(rest, "//") {
+		return rest
+	}
+	rest = rest[2:]
+	if end := strings.IndexAny(rest, `/\#`); end >= 0 {
+		return rest[end:]
+	}
+	return ""
+}
+
+func turnBackslashes(path string) string { return strings.ReplaceAll(path, `\`, "/") }
+
+// dropParameters reads "/a;v=1/b" as Java servers do.
+func dropParameters(path string) string {
+	if !strings.Contains(path, ";") {
+		return path
+	}
+	return mapSegments(path, func(segment string) string {
+		segment, _, _ = strings.Cut(segment, ";")
+		return segment
+	})
+}
+
+// trimSegments drops the spaces around a segment and the dots after it, as
+// Windows and some routers do.
+func trimSegments(path string) string {
+	return mapSegments(path, func(segment string) string {
+		segment = strings.TrimFunc(segment, func(r rune) bool { return r <= ' ' })
+		if name := strings.TrimRight(segment, ". "); name != "" {
+			return name
+		}
+		return segment
+	})
+}
+
+func mapSegments(path string, change func(string) string) string {
+	var b strings.Builder
+	b.Grow(len(path))
+	for segment := range strings.SplitSeq(path[1:], "/") {
+		b.WriteByte('/')
+		b.WriteString(change(segment))
+	}
+	return b.String()
+}
+
+func mergeSlashes(path string) string {
+	for strings.Contains(path, "//") {
+		path = strings.ReplaceAll(path, "//", "/")
+	}
+	return path
+}
+
+// resolveDots follows RFC 3986, in which ".." also undoes an empty segment.
+func resolveDots(path string) string {
+	if !strings.Contains(path, "/.") {
+		return path
+	}
+	var kept []string
+	for segment := range strings.SplitSeq(path[1:], "/") {
+		switch segment {
+		case ".":
+		case "..":
+			kept = kept[:max(len(kept)-1, 0)]
+		default:
+			kept = append(kept, segment)
+		}
+	}
+	return "/" + strings.Join(kept, "/")
+}

@@ -1,0 +1,64 @@
+package urlpath
+
+// A Tree finds the patterns that match a path, in time that does not grow with
+// their number. The zero value is empty.
+type Tree struct {
+	children map[string]*Tree
+	wildcard *Tree
+	exact    []int32
+	prefix   []int32
+}
+
+// Add files id under the pattern.
+func (t *Tree) Add(p Pattern, id int32) {
+	for _, segment := range p.folded {
+		t = t.child(segment)
+	}
+	if p.isPrefix {
+		t.prefix = append(t.prefix, id)
+	} else {
+		t.exact = append(t.exact, id)
+	}
+}
+
+func (t *Tree) child(segment string) *Tree {
+	if segment == anySegment {
+		if t.wildcard == nil {
+			t.wildcard = new(Tree)
+		}
+		return t.wildcard
+	}
+	if t.children == nil {
+		t.children = map[string]*Tree{}
+	}
+	if t.children[segment] == nil {
+		t.children[segment] = new(Tree)
+	}
+	return t.children[segment]
+}
+
+// Find appends the id of every pattern for which [Pattern.MatchesAny] holds,
+// perhaps more than once.
+func (t *Tree) Find(ids []int32, r *Readings) []int32 {
+	for _, path := range r.folded {
+		ids = t.find(ids, path)
+	}
+	return ids
+}
+
+func (t *Tree) find(ids []int32, path []byte) []int32 {
+	if t == nil {
+		return ids
+	}
+	ids = append(ids, t.prefix...)
+	if len(path) == 0 {
+		return append(ids, t.exact...)
+	}
+	segment, rest := nextSegment(path)
+	if len(rest) == 0 {
+		if name := withoutFormat(segment); len(name) < len(segment) {
+			ids = t.children[string(name)].find(ids, nil)
+		}
+	}
+	return t.wildcard.find(t.children[string(segment)].find(ids, rest), rest)
+}
