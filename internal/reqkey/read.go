@@ -61,6 +61,12 @@ func Query(rawQuery, name string) (string, error) {
 	return found.result("query parameter", name)
 }
 
+// Host returns a request's host without its port, letter case or final dot, none
+// of which make it another site.
+func Host(host string) string {
+	return strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
+}
+
 // sole collects values that should all be the same.
 type sole struct {
 	value          string

@@ -1,0 +1,136 @@
+package httplimit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// A Transport is an [http.RoundTripper] that keeps requests within a server's limit.
+// Each waits its turn under Limiter, for as long as its context allows.
+//
+// A server counts arrivals, and latency bunches them. So with [weir.Rolling] or
+// [weir.SlidingLog], a request counts from when it leaves until a window after its
+// response begins, and no window at the server holds more than the count. The price
+// is a steady rate of the count per window plus response time; see MaxTransit.
+//
+// When a response's Retry-After or RateLimit says that nothing is left, this
+// Transport's requests on that key pause. It does not retry a 429.
+//
+// It is safe for concurrent use. Do not change or copy it after its first request.
+type Transport struct {
+	Limiter *weir.Limiter     // on a shared store, processes share the quota
+	Base    http.RoundTripper // nil means http.DefaultTransport
+
+	Key  func(*http.Request) string // nil means the URL's host
+	Cost func(*http.Request) int64  // nil means 1
+
+	// MaxPause bounds the pause that one response can ask for. 0 means a minute,
+	// and a negative value means never to pause.
+	MaxPause time.Duration
+
+	// MaxTransit, if set, is the longest that a request takes to reach the server
+	// and be counted. A slow response then holds its share of the quota no longer.
+	MaxTransit time.Duration
+
+	pauses   pauses
+	departed atomic.Int64 // the cost of every request so far
+}
+
+// RoundTrip implements [http.RoundTripper]. It fails at once, with
+// [context.DeadlineExceeded], when it is clear that the wait would pass the
+// request's deadline.
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	key, cost := strings.ToLower(req.URL.Host), int64(1)
+	if t.Key != nil {
+		key = t.Key(req)
+	}
+	if t.Cost != nil {
+		cost = t.Cost(req)
+	}
+	ctx := req.Context()
+	reservation, err := t.wait(ctx, key, cost)
+	if err != nil {
+		if req.Body != nil {
+			req.Body.Close()
+		}
+		return nil, fmt.Errorf("httplimit: %w", err)
+	}
+
+	f := &flight{transport: t, key: key, cost: cost}
+	f.depart(reservation)
+	defer f.land()
+	resp, err := t.base().RoundTrip(req.WithContext(httptrace.WithClientTrace(ctx, f.trace(ctx))))
+	if err == nil {
+		f.answered.Store(true)
+		t.heed(ctx, resp, f)
+	}
+	return resp, err
+}
+
+func (t *Transport) base() http.RoundTripper {
+	if t.Base == nil {
+		return http.DefaultTransport
+	}
+	return t.Base
+}
+
+// CloseIdleConnections passes on [http.Client.CloseIdleConnections].
+func (t *Transport) CloseIdleConnections() {
+	(&http.Client{Transport: t.base()}).CloseIdleConnections()
+}
+
+// wait returns when the cost is charged and the key is not paused.
+func (t *Transport) wait(ctx context.Context, key string, cost int64) (*weir.Reservation, error) {
+	if t.Limiter == nil {
+		return nil, errors.New("the Transport has no Limiter: make one with weir.New")
+	}
+	for {
+		if err := sleep(ctx, t.pauses.left(key)); err != nil {
+			return nil, err
+		}
+		reservation, err := weir.WaitAll(ctx, t.Limiter.Charge(key, cost))
+		if err != nil || t.pauses.left(key) <= 0 {
+			return reservation, err
+		}
+		_ = reservation.Cancel(ctx) // if this fails the cost stays charged, which errs strict
+	}
+}
+
+// heed pauses the key for as long as resp asks.
+func (t *Transport) heed(ctx context.Context, resp *http.Response, f *flight) {
+	pause, told := retryAfter(resp)
+	if !told {
+		// RateLimit is rounded up to a second. If the limiter ran out too, it knows
+		// that last second better, and sitting it out would waste quota.
+		if pause = exhaustedFor(resp.Header); pause > 0 && resp.StatusCode < 400 && f.foresawExhaustion(ctx) {
+			pause -= time.Second
+		}
+	}
+	if pause = min(pause, cmp.Or(t.MaxPause, time.Minute)); pause > 0 {
+		t.pauses.extend(f.key, pause)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < d {
+		return fmt.Errorf("the server asked for a pause of %v, past the deadline: %w", d, context.DeadlineExceeded)
+	}
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
