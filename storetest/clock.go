@@ -1,0 +1,118 @@
+package storetest
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// span is short, and no whole number of seconds, to show a coarse clock or expiry.
+const span = 300 * time.Millisecond
+
+// wantFreeAfterSpan fails unless c is refused until span after start, and then admitted.
+func (t *trial) wantFreeAfterSpan(c weir.Check, start time.Time) {
+	t.Helper()
+	latest := t.now().Add(span + span/10)
+	for {
+		asked := t.now()
+		if t.apply(weir.OpPeek, c)[0].Decision.Allowed {
+			break
+		}
+		if asked.After(latest) {
+			t.Fatalf("%s: still refused after %v, want it admitted after %v", describe(c), asked.Sub(start), span)
+		}
+		t.pass(span / 30)
+	}
+	// The server's clock may run a little faster than this one.
+	if waited := t.now().Sub(start); waited < span-span/50 {
+		t.Fatalf("%s: admitted after %v, want it refused for %v", describe(c), waited, span)
+	}
+}
+
+func usageLastsOneWindow(t *trial) {
+	for _, algorithm := range []weir.Algorithm{weir.Rolling, weir.TokenBucket} {
+		c := t.check(algorithm, "key", 1)
+		c.Limit.Window = span
+		start := t.now()
+		t.wantAdmitted(c, 0)
+		t.wantFreeAfterSpan(c, start)
+	}
+}
+
+func banOutlastsWindow(t *trial) {
+	c := t.check(weir.Rolling, "key", 1)
+	c.Limit.Window, c.Ban = span/3, span
+	// On a busy machine, a whole window can pass between two requests.
+	for range 100 {
+		if start := t.now(); t.take(c).Banned {
+			t.wantFreeAfterSpan(c, start)
+			return
+		}
+	}
+	t.Fatalf("%s: 100 requests in a row started no ban", describe(c))
+}
+
+func clockStepsBack(t *trial) {
+	t.eachAlgorithm(1, func(c weir.Check) {
+		c.Limit.Window = time.Minute
+		t.wantAdmitted(c, 0)
+		t.pass(-2 * time.Minute)
+		t.wantRefused(c)
+		t.pass(2 * time.Minute)
+		t.wantRefused(c)
+	})
+}
+
+func agreesWithStep(t *trial) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, count := range []int64{7, 200, weir.MaxCount} {
+		t.eachAlgorithm(count, func(c weir.Check) {
+			c.Key, c.Limit.Window = fmt.Sprint(count), time.Minute
+			t.followStep(c, random)
+		})
+	}
+}
+
+// followStep runs random operations on the store, and on a state of its own.
+func (t *trial) followStep(c weir.Check, random *rand.Rand) {
+	state := make([][]byte, 1)
+	var open []weir.Check
+	for i := range int64(60) {
+		t.pass(time.Duration(random.Int64N(1<<random.IntN(27))) * time.Microsecond)
+		kind, next := weir.OpTake, costing(c, 1+random.Int64N(c.Limit.Count/3))
+		switch n := random.IntN(20); {
+		case n == 0:
+			kind = weir.OpReset
+		case n == 1:
+			next.Ban = 10 * time.Second
+		case n < 5:
+			kind = weir.OpPeek
+		case n < 9:
+			next = reservation(next, i)
+		case n < 13 && len(open) > 0:
+			kind, next = weir.OpSettle, settlement(open[0], random.Int64N(open[0].Cost+1), random.Int64N(2)*next.Cost)
+			open = open[1:]
+		}
+
+		model := weir.Op{Kind: kind, Checks: []weir.Check{next}}
+		writes, err := model.Step(state, t.now())
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, w := range writes {
+			state[0] = w.State
+		}
+		got, want := t.apply(kind, next)[0], model.Checks[0]
+		if kind == weir.OpSettle || kind == weir.OpReset {
+			continue
+		}
+		if got.Decision != want.Decision {
+			t.Fatalf("%s, operation %d:\n got %+v\nwant %+v", describe(next), i, got.Decision, want.Decision)
+		}
+		if want.Ticket.Cost > 0 {
+			open = append(open, got)
+		}
+	}
+}
