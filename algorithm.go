@@ -9,7 +9,7 @@ import (
 type Algorithm uint8
 
 const (
-	// Rolling, the default, never admits more than Count in any span of Window,
+	// Rolling is the default. It never admits more than Count in any span of Window,
 	// and holds at most 65 entries per key. The price is that, above a Count of
 	// 64, it may remember a request for up to Window/64 too long.
 	Rolling Algorithm = iota

@@ -190,8 +190,8 @@ func TestTokenBucketLosesNoFraction(t *testing.T) {
 
 func TestLeakyBucketSpacesTurns(t *testing.T) {
 	s := tell(t, weir.Limit{Count: 4, Window: time.Second, Algorithm: weir.LeakyBucket, Burst: 3})
-	for turn := range time.Duration(3) {
-		expect(t, "delay", s.ask(1).Delay, turn*250*time.Millisecond)
+	for turn := range 3 {
+		expect(t, "delay", s.ask(1).Delay, time.Duration(turn)*250*time.Millisecond)
 	}
 	s.refusedFor(250 * time.Millisecond)
 }

@@ -49,26 +49,35 @@ func PeekAll(ctx context.Context, charges ...Charge) (Verdict, error) {
 }
 
 func judge(ctx context.Context, kind OpKind, charges []Charge) (v Verdict, err error) {
-	claims, err := claimAll(make([]claim, 0, usualClaims), charges)
-	if err != nil {
-		return Verdict{}, err
-	}
-	err = decide(ctx, kind, claims)
-	if kind == OpTake {
-		report(claims, err)
-	}
+	claims, err := run(ctx, kind, make([]claim, 0, usualClaims), charges)
 	if err == nil {
 		v.fill(charges, claims)
 	}
 	return v, err
 }
 
+// run carries out one operation, and appends its claims with their results.
+func run(ctx context.Context, kind OpKind, claims []claim, charges []Charge) ([]claim, error) {
+	claims, err := claimAll(claims, charges)
+	if err != nil {
+		return nil, err
+	}
+	err = decide(ctx, kind, claims)
+	if kind == OpTake {
+		report(claims, err)
+	}
+	return claims, err
+}
+
 func (v *Verdict) fill(charges []Charge, claims []claim) {
 	v.Each = slices.Grow(v.Each[:0], len(charges))[:len(charges)]
 	v.Index = 0
 	for i, charge := range charges {
-		v.Each[i] = claimOf(claims, charge).decision
-		if v.Each[i].outranks(&v.Each[v.Index]) {
+		c := &claims[min(i, len(claims)-1)]
+		if !c.isFor(charge) { // claims were merged or regrouped
+			c = claimOf(claims, charge)
+		}
+		if v.Each[i] = c.decision; i > 0 && c.decision.outranks(&v.Each[v.Index]) {
 			v.Index = i
 		}
 	}

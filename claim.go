@@ -34,8 +34,8 @@ func claimAll(claims []claim, charges []Charge) ([]claim, error) {
 		if l == nil {
 			return nil, errors.New("weir: a charge has no limiter: make it with Limiter.Charge")
 		}
-		if err := cmp.Or(l.err, validateCost(charge.cost)); err != nil {
-			return nil, fmt.Errorf("weir: limiter %q: %w", l.name, err)
+		if l.err != nil || charge.cost < 0 {
+			return nil, fmt.Errorf("weir: limiter %q: %w", l.name, cmp.Or(l.err, validateCost(charge.cost)))
 		}
 		c := claimOf(claims, charge)
 		if c == nil {
@@ -79,7 +79,10 @@ func (c *claim) isFor(charge Charge) bool {
 // compareGroups is 0 for claims that one atomic operation can decide. Those in
 // memory come first, since a refusal there saves a round trip.
 func compareGroups(a, b *claim) int {
-	return cmp.Or(cmp.Compare(a.limiter.link.order(), b.limiter.link.order()), cmp.Compare(a.partition, b.partition))
+	if a.limiter.link == b.limiter.link {
+		return cmp.Compare(a.partition, b.partition)
+	}
+	return cmp.Compare(a.limiter.link.order(), b.limiter.link.order())
 }
 
 // offerTickets asks that the claims be refundable.

@@ -109,8 +109,17 @@ func (l *Limiter) AllowN(ctx context.Context, key string, n int64) (d Decision, 
 }
 
 func (l *Limiter) allow(ctx context.Context, key string, n int64, d *Decision) error {
-	if l.link != nil || l.err != nil || n <= 0 || ctx.Err() != nil ||
-		!l.memory.take(hashKey(l.nameHash, key), &l.quota, l.now(), n, l.ban > 0, d) {
+	if l.link != nil || l.err != nil || n <= 0 || ctx.Err() != nil {
+		return l.do(ctx, OpTake, key, n, d)
+	}
+	hash := hashKey(l.nameHash, key)
+	var now int64
+	if l.clock == nil && !l.quota.algorithm.isAligned() {
+		now = steadyClock() // as l.now would, but without two calls
+	} else {
+		now = l.now()
+	}
+	if !l.memory.take(hash, &l.quota, now, n, l.ban > 0, d) {
 		return l.do(ctx, OpTake, key, n, d)
 	}
 	if l.observer != nil {
@@ -122,8 +131,13 @@ func (l *Limiter) allow(ctx context.Context, key string, n int64, d *Decision) e
 // Peek reports what key has used and has left, and whether one more request
 // would be admitted. It charges nothing.
 func (l *Limiter) Peek(ctx context.Context, key string) (d Decision, err error) {
-	err = l.do(ctx, OpPeek, key, 1, &d)
-	return d, err
+	if l.link != nil || l.err != nil || ctx.Err() != nil {
+		err = l.do(ctx, OpPeek, key, 1, &d)
+		return d, err
+	}
+	p := step{quota: &l.quota, clock: l.now(), cost: 1}
+	l.memory.tryOne(OpPeek, hashKey(l.nameHash, key), &p)
+	return p.decision, nil
 }
 
 // Reset forgets what key has used, and lifts its ban.
@@ -134,14 +148,7 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 
 // do is the general way to carry out an operation on one key.
 func (l *Limiter) do(ctx context.Context, kind OpKind, key string, n int64, d *Decision) error {
-	claims, err := claimAll(make([]claim, 0, 1), []Charge{l.Charge(key, n)})
-	if err != nil {
-		return err
-	}
-	err = decide(ctx, kind, claims)
-	if kind == OpTake {
-		report(claims, err)
-	}
+	claims, err := run(ctx, kind, make([]claim, 0, 1), []Charge{l.Charge(key, n)})
 	if err == nil {
 		*d = claims[0].decision
 	}

@@ -23,16 +23,14 @@ const (
 	jamPause = 10_000
 )
 
-// hasRoom reports whether one more charge to r keeps the store within its budget.
-func (m *MemoryStore) hasRoom(at place, r *record, q *quota) bool {
-	if r.isSpilled && r.older.len < len(r.older.ring) {
-		return true
-	}
-	return m.canGrow(at, at.growth(r, q))
+// isRoomy is a cheap test that there is room for any charge but a sliding log's.
+func (m *MemoryStore) isRoomy(q *quota) bool {
+	return m.bytes.Load() < m.budget/2 && q.algorithm != SlidingLog
 }
 
-func (m *MemoryStore) canGrow(at place, bytes int64) bool {
-	budget := m.budget
+// hasRoom reports whether one more charge to r keeps the store within its budget.
+func (m *MemoryStore) hasRoom(at place, r *record, q *quota) bool {
+	bytes, budget := at.growth(r, q), m.budget
 	if at.needsSlots() {
 		budget -= budget / newcomerReserve
 	}

@@ -18,23 +18,22 @@ const (
 func (r *record) bytes() int64 { return recordBytes + entryBytes*int64(len(r.older.ring)) }
 
 // A rank orders keys by the share of their limit that they had used when last
-// charged. It is the exponent and first four bits of that share as a float, so
-// it is as fine for 1 in a million as for 1 in 5.
+// charged. It is about the logarithm of that share, in sixteenths, so it is as
+// fine for 1 in a million as for 1 in 5.
 type rank uint16
 
-const (
-	rankFloor      = (127 - 41) << 4 // a share of 2^-41, less than 1 in MaxCount
-	pinned    rank = 127<<4 - rankFloor
-)
+// pinned is the rank of a key that is used up or being refused.
+const pinned rank = 1<<rankBits - 1
 
-// rankOf returns pinned only for a key that has nothing left.
 func rankOf(used int64, q *quota) rank {
 	if used >= q.capacity {
 		return pinned
 	}
-	share := max(math.Float32bits(float32(used)/float32(q.capacity))>>19, rankFloor)
-	return min(rank(share-rankFloor), pinned-1)
+	return pinned - 1 - (sixteenthsLog(q.capacity) - sixteenthsLog(used))
 }
+
+// sixteenthsLog is the exponent and first four bits of n as a float.
+func sixteenthsLog(n int64) rank { return rank(math.Float64bits(float64(n)+0.5) >> 48) }
 
 // packed holds the simplest and commonest records in the table itself: one
 // entry, no ban and no reservation.
@@ -48,11 +47,13 @@ const (
 	totalBits = 19
 )
 
-func (r *record) pack() (p packed, ok bool) {
-	at, life, total := uint64(r.at), uint64(r.expires-r.at), uint64(r.total)
-	ok = r.rest == 0 && r.id == 0 && r.older.len == 0 && r.bannedUntil <= r.at &&
-		at>>(64-rankBits) == 0 && life>>(64-totalBits) == 0 && total>>totalBits == 0
-	return packed{at<<rankBits | uint64(r.rank), life<<totalBits | total}, ok
+func (r *record) isPackable() bool {
+	return r.bannedUntil <= r.at &&
+		r.rest|r.id|int64(r.older.len)|r.at>>(64-rankBits)|(r.expires-r.at)>>(64-totalBits)|r.total>>totalBits == 0
+}
+
+func (r *record) pack() packed {
+	return packed{uint64(r.at)<<rankBits | uint64(r.rank), uint64(r.expires-r.at)<<totalBits | uint64(r.total)}
 }
 
 // unpack fills in a zero record.

@@ -36,7 +36,7 @@ type segment struct {
 	depth   uint // how many leading bits of the hash its keys share
 }
 
-// Segments double while they are small and half empty, which keeps probes short
+// Segments double while they are small and 5/8 full, which keeps probes short
 // where memory is no concern. From largeSlots they grow by a step when 85% full,
 // which holds a packed key under 36 bytes. The steps are sizes that Go's
 // allocator serves without waste.
@@ -52,7 +52,7 @@ const (
 
 func keysThatFit(slots int) int {
 	if slots < largeSlots {
-		return slots / 2
+		return slots * 5 / 8
 	}
 	return slots * 85 / 100
 }
@@ -62,7 +62,7 @@ func slotsFor(keys int) int {
 	if keys == 0 {
 		return 0
 	}
-	slots := min(max(1<<bits.Len(uint(2*keys-1)), minSlots), largeSlots)
+	slots := min(max(1<<bits.Len(uint((8*keys-1)/5)), minSlots), largeSlots)
 	for keysThatFit(slots) < keys {
 		slots += slotStep
 	}
@@ -74,6 +74,7 @@ type place struct {
 	segment *segment
 	slot    int
 	found   bool
+	spilled *record // nil if the key is packed or absent
 }
 
 func (sh *shard) find(hash uint64) place {
@@ -85,27 +86,45 @@ func (sh *shard) find(hash uint64) place {
 	if len(hashes) == 0 {
 		return place{segment: g}
 	}
-	for i := g.home(hash); ; i = g.next(i) {
-		if h := hashes[i]; h == hash || h == 0 {
-			return place{g, i, h != 0}
+	// Reading the record's column before probing lets the two cache misses overlap.
+	home := g.home(hash)
+	atHome := g.spilledAt(home)
+	for i := home; ; i = g.next(i) {
+		switch h := hashes[i]; {
+		case h == hash && i == home:
+			return place{g, i, true, atHome}
+		case h == hash:
+			return place{g, i, true, g.spilledAt(i)}
+		case h == 0:
+			return place{segment: g, slot: i}
 		}
 	}
 }
 
-func (at place) spilled() *record {
-	if at.segment.spilled == nil {
+func (g *segment) spilledAt(slot int) *record {
+	if slot >= len(g.spilled) {
 		return nil
 	}
-	return at.segment.spilled[at.slot]
+	return g.spilled[slot]
 }
 
 // unpack fills in a zero record from a place that has no spilled one.
-func (at place) unpack(r *record) {
+func (at place) unpack(r *record) *record {
 	if at.found {
 		at.segment.packed[at.slot].unpack(r)
 	} else {
 		r.at, r.expires, r.bannedUntil = longAgo, longAgo, longAgo
 	}
+	return r
+}
+
+// repack stores a record back in its packed slot, if it has one and still fits.
+func (at place) repack(r *record) bool {
+	if !at.found || !r.isPackable() {
+		return false
+	}
+	at.segment.packed[at.slot] = r.pack()
+	return true
 }
 
 // needsSlots reports whether a key put here would make the segment grow.
@@ -123,7 +142,7 @@ func (at place) growth(r *record, q *quota) int64 {
 		return bytes
 	}
 	if at.segment.spilled == nil {
-		bytes += pointerBytes * int64(len(at.segment.hashes))
+		bytes += pointerBytes * int64(len(at.segment.hashes)) * 5 / 4 // the allocator rounds up
 	}
 	if at.needsSlots() {
 		bytes += (slotBytes + pointerBytes) * int64(min(max(len(at.segment.hashes), minSlots), 2*slotStep))
@@ -142,8 +161,8 @@ func (sh *shard) put(at place, hash uint64, r *record) (grown int64) {
 		g.hashes[at.slot] = hash
 		g.keys++
 	}
-	if p, ok := r.pack(); ok {
-		g.packed[at.slot] = p
+	if r.isPackable() {
+		g.packed[at.slot] = r.pack()
 		return grown
 	}
 	spilled := new(*r)
@@ -231,7 +250,7 @@ func (g *segment) copySlot(from *segment, slot int) {
 		i = g.next(i)
 	}
 	g.hashes[i], g.packed[i] = from.hashes[slot], from.packed[slot]
-	if r := (place{segment: from, slot: slot}).spilled(); r != nil {
+	if r := from.spilledAt(slot); r != nil {
 		g.spill(i, r)
 	}
 	g.keys++
@@ -240,7 +259,7 @@ func (g *segment) copySlot(from *segment, slot int) {
 // delete frees a slot, moves later keys back so that every probe still finds
 // them, and returns the bytes freed.
 func (g *segment) delete(hole int) (freed int64) {
-	if r := (place{segment: g, slot: hole}).spilled(); r != nil {
+	if r := g.spilledAt(hole); r != nil {
 		freed = r.bytes()
 	}
 	for i := g.next(hole); g.hashes[i] != 0; i = g.next(i) {
@@ -271,7 +290,7 @@ type standing struct {
 func (s standing) lifetime() int64 { return max(s.expires, s.bannedUntil) }
 
 func (g *segment) standing(slot int) standing {
-	if r := (place{segment: g, slot: slot}).spilled(); r != nil {
+	if r := g.spilledAt(slot); r != nil {
 		return standing{r.expires, r.bannedUntil, r.rank}
 	}
 	return standing{g.packed[slot].expires(), longAgo, g.packed[slot].rank()}

@@ -84,7 +84,7 @@ func FuzzParseLimit(f *testing.F) {
 
 func TestParseAlgorithm(t *testing.T) {
 	names := map[string]weir.Algorithm{
-		"sliding-window-log": weir.SlidingLog, "sliding-window-counter": weir.SlidingCounter, " Token_Bucket": weir.TokenBucket,
+		"sliding-window-log": weir.SlidingLog, "sliding-window-counter": weir.SlidingCounter, "Token _Bucket": weir.TokenBucket,
 	}
 	for _, a := range weir.Algorithms() {
 		names[a.String()] = a

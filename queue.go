@@ -58,13 +58,7 @@ func (q *queue) remove(i int) {
 	q.firstAt = q.get(0).at
 }
 
-// grownSize takes long steps while the ring is small, to allocate less often.
-func (q *queue) grownSize() int {
-	if n := len(q.ring); n < slots {
-		return min(max(4*n, minRing), slots)
-	}
-	return 2 * len(q.ring)
-}
+func (q *queue) grownSize() int { return max(2*len(q.ring), minRing) }
 
 func (q *queue) resize(size int) {
 	ring := make([]entry, size)

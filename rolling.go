@@ -36,16 +36,16 @@ func (s *state) rollingCharge(q *quota, now, cost int64) {
 	for s.older.len > 0 && s.older.firstAt <= now-q.window {
 		s.rest = s.older.pop().sum
 	}
-	if !s.joinsNewest(q, now) {
+	if !s.makesNoEntry(q, now) {
 		s.older.push(entry{at: s.at, sum: s.total})
 	}
 	s.total += cost
 	s.expires = now + q.window
 }
 
-// joinsNewest reports whether a cost at now goes into the newest entry. If not,
+// makesNoEntry reports whether a cost at now goes into the newest entry. If not,
 // it has left room for one more.
-func (s *state) joinsNewest(q *quota, now int64) bool {
+func (s *state) makesNoEntry(q *quota, now int64) bool {
 	merges := q.algorithm == Rolling
 	if now == s.at || merges && q.count > slots && sameSlot(q, s.at, now) {
 		return true

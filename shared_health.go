@@ -89,7 +89,7 @@ func probeUntilUp(ref weak.Pointer[link]) {
 
 // isRecovering reports whether the store may be missing admissions that still
 // count against the claim.
-func (k *link) isRecovering(c *claim) bool {
+func (k *link) isRecovering(c claim) bool {
 	recovered := k.recoveredAt.Load()
 	if recovered == longAgo {
 		return false

@@ -3,14 +3,14 @@ package weir
 // Under FailLocal a process notes in memory all that it admits, so that it can
 // carry on from there when the store fails.
 
-func everyClaim(*claim) bool { return true }
+func everyClaim(claim) bool { return true }
 
 // localClaims returns copies, for this process's own record, of the FailLocal
 // claims that are wanted. If divided, they have this node's share of the limit.
-func localClaims(claims []claim, wanted func(*claim) bool, divided bool) []claim {
+func localClaims(claims []claim, wanted func(claim) bool, divided bool) []claim {
 	var local []claim
 	for i := range claims {
-		if c := &claims[i]; c.limiter.policy == FailLocal && wanted(c) {
+		if c := &claims[i]; c.limiter.policy == FailLocal && wanted(*c) {
 			local = append(local, c.asLocal(divided))
 		}
 	}
@@ -135,7 +135,7 @@ func (k *link) noteAdmission(claims, guard []claim) {
 
 // noteBans records the store's bans, so that an outage does not lift them.
 func noteBans(claims []claim) {
-	local := localClaims(claims, func(c *claim) bool { return c.decision.Banned }, false)
+	local := localClaims(claims, func(c claim) bool { return c.decision.Banned }, false)
 	for i := range local {
 		c := &local[i]
 		c.cost, c.ban = 0, min(toMicros(c.decision.RefillAfter), toMicros(c.limiter.ban))

@@ -103,13 +103,14 @@ func (s *state) fits(q *quota, clock, used, cost int64) bool {
 
 func (s *state) banned(clock int64) bool { return max(clock, s.at) < s.bannedUntil }
 
-// admit charges a cost that fits, and writes the decision.
+// admit charges a positive cost that fits, and writes the decision.
 func (s *state) admit(q *quota, clock, used, cost int64, d *Decision) {
 	s.promise(q, clock, used, d)
-	if cost > 0 {
-		s.charge(q, clock, cost)
-	}
-	s.describe(q, clock, used+cost, d)
+	s.charge(q, clock, cost)
+	used += cost
+	d.Limit, d.Used, d.Remaining = q.capacity, used, q.capacity-used
+	d.RefillAfter = toDuration(s.fallsTo(q, s.at, used-1) - clock)
+	d.ResetAfter = toDuration(s.expires - clock)
 }
 
 // promise writes that a cost fits, and when its turn would be.
@@ -142,7 +143,11 @@ func (s *state) describe(q *quota, clock, used int64, d *Decision) {
 	if d.Remaining < q.capacity {
 		d.RefillAfter = toDuration(s.readyAt(q, clock, used, q.capacity-d.Remaining-1) - clock)
 	}
-	d.ResetAfter = toDuration(s.readyAt(q, clock, used, 0) - clock)
+	if used > 0 && !q.algorithm.isBucket() {
+		d.ResetAfter = toDuration(s.lifetime() - clock)
+	} else {
+		d.ResetAfter = toDuration(s.readyAt(q, clock, used, 0) - clock)
+	}
 }
 
 // readyAt returns when any ban is over and usage is at most target.

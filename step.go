@@ -22,7 +22,7 @@ const opRecord = OpReset + 1
 // measure reports whether the cost fits. It changes no state.
 func (p *step) measure(kind OpKind, s *state) bool {
 	p.used = s.used(p.quota, p.clock)
-	p.fits = kind == opRecord || s.fits(p.quota, p.clock, p.used, p.cost)
+	p.fits = kind == opRecord && p.used+p.cost <= maxUsed || s.fits(p.quota, p.clock, p.used, p.cost)
 	return p.fits
 }
 
@@ -46,6 +46,8 @@ func (p *step) startsBan(kind OpKind, s *state) bool {
 func (p *step) finish(kind OpKind, allFit bool, s *state) (changed bool) {
 	p.decision = Decision{}
 	switch {
+	case kind == OpTake && allFit && p.ticket.ID == 0 && s.admitBusy(p.quota, p.clock, p.cost, &p.decision):
+		return true
 	case kind == OpReset:
 		*s = unusedState()
 		return true
@@ -58,19 +60,19 @@ func (p *step) finish(kind OpKind, allFit bool, s *state) (changed bool) {
 	switch {
 	case !p.fits:
 		s.refuse(p.quota, p.clock, p.used, p.cost, &p.decision)
-	case kind == OpPeek || !allFit:
+	case kind == OpPeek || !allFit || p.cost == 0:
 		s.promise(p.quota, p.clock, p.used, &p.decision)
 		s.describe(p.quota, p.clock, p.used, &p.decision)
 	default:
-		s.admit(p.quota, p.clock, p.used, min(p.cost, maxUsed-p.used), &p.decision)
+		s.admit(p.quota, p.clock, p.used, p.cost, &p.decision)
 		p.issueTicket(s)
-		changed = changed || p.cost > 0
+		changed = true
 	}
 	return changed
 }
 
 func (p *step) issueTicket(s *state) {
-	if p.ticket.ID == 0 || p.cost == 0 {
+	if p.ticket.ID == 0 {
 		return
 	}
 	if s.id == 0 {

@@ -25,6 +25,12 @@ func (l *Limiter) Wait(ctx context.Context, key string) error { return l.WaitN(c
 // It fails at once if the cost can never fit, with [ErrNever], or if it will not
 // fit before the context's deadline, with [context.DeadlineExceeded].
 func (l *Limiter) WaitN(ctx context.Context, key string, n int64) error {
+	// With room, nobody ahead and no turn to wait for, there is nothing to reserve.
+	if l.link == nil && l.ban == 0 && l.observer == nil && l.quota.algorithm != LeakyBucket && l.lines.find(key) == nil {
+		if d, err := l.AllowN(ctx, key, n); d.Allowed || err != nil {
+			return err
+		}
+	}
 	_, err := WaitAll(ctx, l.Charge(key, n))
 	return err
 }
