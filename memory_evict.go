@@ -92,10 +92,8 @@ func (g *segment) evict(now int64) (evicted, freed int64) {
 	if len(worths) == 0 {
 		return 0, freed
 	}
-	slices.Sort(worths)
-	worths = worths[:min(wanted, len(worths))]
-	cutoff := worths[len(worths)-1]
-	ties := len(worths) - slices.Index(worths, cutoff)
+	cutoff := quantile(worths, wanted)
+	keys, ties := g.keys, wanted
 	freed += g.deleteIf(func(s standing) bool {
 		worth, ok := s.worth(now)
 		if ok && worth == cutoff {
@@ -104,7 +102,16 @@ func (g *segment) evict(now int64) (evicted, freed int64) {
 		}
 		return ok && worth < cutoff
 	})
-	return int64(len(worths)), freed
+	return int64(keys - g.keys), freed
+}
+
+// quantile returns about the nth smallest of values, which are in no order, by
+// sorting a sample. Sorting them all would be most of an eviction's time.
+func quantile(values []uint64, n int) uint64 {
+	const sampleSize = 128
+	sample := values[:min(len(values), sampleSize)]
+	slices.Sort(sample)
+	return sample[min((n-1)*len(sample)/len(values), len(sample)-1)]
 }
 
 // worth orders live keys by rank and then by the time they have left, so that
