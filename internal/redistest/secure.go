@@ -19,7 +19,7 @@ import (
 )
 
 // Rights is the ACL that docs/redis.md says the store needs.
-const Rights = "~weir:* +eval +evalsha +time +mget +get +set +del +exists +getrange +setrange +pexpire"
+const Rights = "~weir:* +eval +evalsha +time +mget +exists +getrange +set +setrange +pexpireat +del"
 
 // A Secure server speaks only TLS, to one user, who has only [Rights].
 type Secure struct {
