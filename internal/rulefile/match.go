@@ -129,12 +129,18 @@ func parseValuePattern(text string) (string, error) {
 var knownMethods = strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE QUERY " +
 	"PROPFIND PROPPATCH MKCOL MKCALENDAR COPY MOVE LOCK UNLOCK REPORT SEARCH LINK UNLINK PURGE BAN")
 
+// IsMethod reports whether a rule can name an upper-case method.
+func IsMethod(method string) bool { return slices.Contains(knownMethods, method) }
+
 func parseMethod(text string) (string, error) {
-	if method := strings.ToUpper(text); slices.Contains(knownMethods, method) {
+	if method := strings.ToUpper(text); IsMethod(method) {
 		return method, nil
 	}
 	return "", fmt.Errorf("unknown method: %s", suggest(text, knownMethods))
 }
+
+// MaxHostBytes is the longest name that DNS allows.
+const MaxHostBytes = 253
 
 var hostSyntax = regexp.MustCompile(`^(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
 
@@ -143,7 +149,7 @@ func parseHost(text string) (string, error) {
 	if addr, err := netip.ParseAddr(strings.Trim(host, "[]")); err == nil {
 		return addr.String(), nil
 	}
-	if !hostSyntax.MatchString(host) {
+	if len(host) > MaxHostBytes || !hostSyntax.MatchString(host) {
 		return "", errors.New(`write a bare ASCII name like api.example.com or "*.example.com", without scheme, port or path`)
 	}
 	return host, nil

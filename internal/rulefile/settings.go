@@ -25,10 +25,11 @@ import (
 // settings reads the top level of the file.
 func (p *parser) settings(root *yaml.Node) {
 	file := p.file
+	var trusted clientip.Ranges
 	found := p.fields(field{"the file", root, root}, smallestFile, readers{
-		"trusted_proxies":  func(f field) { file.TrustedProxies, _ = p.ranges(p.items(f)) },
+		"trusted_proxies":  func(f field) { file.TrustedProxies, trusted = p.ranges(p.items(f)) },
 		"client_ip_header": func(f field) { file.ClientIPHeader = parse(p, f, parseHeaderName) },
-		"ipv6_prefix":      p.ipv6Prefix,
+		"ipv6_prefix":      func(f field) { file.IPv6Prefix = int(p.number(f, 1, 128)) },
 		"exempt":           p.exempt,
 		"headers":          p.headerFamilies,
 		"refusal":          p.refusal,
@@ -38,24 +39,17 @@ func (p *parser) settings(root *yaml.Node) {
 		"jwt":              p.jwt,
 		"rules":            later,
 	})
-	if f, ok := found["client_ip_header"]; ok && len(file.TrustedProxies) == 0 {
+	if f, ok := found["client_ip_header"]; ok && found["trusted_proxies"].node == nil {
 		p.fail(f.key, "client_ip_header is believed only from trusted proxies: list their ranges under trusted_proxies")
+	} else if _, err := clientip.New(clientip.Config{Trusted: trusted, Header: file.ClientIPHeader}); err != nil && len(p.problems) == 0 {
+		p.fail(found["trusted_proxies"].node, err.Error())
 	}
-	p.resolver, _ = clientip.New(clientip.Config{IPv6Bits: file.IPv6Prefix}) // ipv6Prefix has checked it
+	p.resolver, _ = clientip.New(clientip.Config{IPv6Bits: file.IPv6Prefix}) // the length is in range
 	if f, ok := found["rules"]; ok {
 		p.rules(f)
 	} else if len(p.problems) == 0 {
 		p.fail(root, "the file has no rules: add some, like "+smallestFile)
 	}
-}
-
-func (p *parser) ipv6Prefix(f field) {
-	bits := int(p.number(f, 1, 128))
-	if _, err := clientip.New(clientip.Config{IPv6Bits: bits}); err != nil {
-		p.fail(f.node, err.Error())
-		return
-	}
-	p.file.IPv6Prefix = bits
 }
 
 func (p *parser) ranges(items []field) ([]string, clientip.Ranges) {

@@ -9,7 +9,7 @@ import (
 // keeps the leading slash, and none makes the path longer.
 var rewrites = [...]func(string) string{
 	decodeText,
-	decodeAll,
+	Unescape,
 	cutSuffix,
 	dropHost,
 	turnBackslashes,
@@ -24,7 +24,8 @@ func decodeText(path string) string {
 	return decode(path, func(c byte) bool { return strings.IndexByte(`/\;?#%`, c) < 0 })
 }
 
-func decodeAll(path string) string { return decode(path, func(byte) bool { return true }) }
+// Unescape decodes as lenient parsers do, leaving bad escapes as they are.
+func Unescape(text string) string { return decode(text, func(byte) bool { return true }) }
 
 // mustBeEscaped reports whether the escape is the byte's usual spelling.
 func mustBeEscaped(c byte) bool { return c == ' ' || c >= 0x80 }

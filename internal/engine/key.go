@@ -1,0 +1,172 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/internal/bodyfield"
+	"github.com/weir/weir/internal/keyid"
+	"github.com/weir/weir/internal/reqkey"
+	"github.com/weir/weir/internal/rulefile"
+	"github.com/weir/weir/internal/token"
+	"github.com/weir/weir/internal/urlpath"
+)
+
+// A readPart is a part of a key that has been read, for other rules to use.
+type readPart struct {
+	rulefile.Part
+	id  string
+	err *BadRequest
+}
+
+// keyID returns the ID of the request's key. A part that the request lacks is
+// its address, so that no client is ever without a limit.
+func (v *view) keyID(ctx context.Context, key rulefile.Key) (string, *BadRequest) {
+	if len(key) == 1 {
+		return v.partID(ctx, key[0])
+	}
+	ids := make([]string, 0, rulefile.MaxKeyParts)
+	for _, part := range key {
+		id, err := v.partID(ctx, part)
+		if err != nil {
+			return "", err
+		}
+		ids = append(ids, id)
+	}
+	if !slices.ContainsFunc(ids, func(id string) bool { return id != v.Client.Key }) {
+		return v.Client.Key, nil
+	}
+	return strings.Join(ids, keyid.Separator), nil
+}
+
+func (v *view) partID(ctx context.Context, part rulefile.Part) (string, *BadRequest) {
+	switch part.Source {
+	case rulefile.IP:
+		return v.Client.Key, nil
+	case rulefile.Global:
+		return keyid.Global, nil
+	}
+	for i := range v.parts {
+		if read := &v.parts[i]; read.Part == part {
+			return read.id, read.err
+		}
+	}
+	read := readPart{Part: part}
+	id, err := v.read(ctx, part)
+	if read.id = cmp.Or(id, v.Client.Key); err != nil {
+		read.id, read.err = "", asBadRequest(err)
+	}
+	v.parts = append(v.parts, read)
+	return read.id, read.err
+}
+
+func asBadRequest(err error) *BadRequest {
+	if refusal, ok := errors.AsType[*bodyfield.Error](err); ok {
+		return &BadRequest{refusal.Status, refusal.Message}
+	}
+	return badRequest(err.Error())
+}
+
+// read returns the ID of a part that the client sends, or "" if it sent none.
+func (v *view) read(ctx context.Context, part rulefile.Part) (id string, err error) {
+	var value string
+	switch part.Source {
+	case rulefile.Claim:
+		claims, err := v.claims(ctx)
+		return claims.KeyID(part.Name), err
+	case rulefile.Header:
+		if value, err = reqkey.Header(v.header(), part.Name); part.Name == "Host" {
+			value = v.hosts()[0] // net/http keeps it out of the headers
+		}
+	case rulefile.Cookie:
+		value, err = reqkey.Cookie(v.Header, part.Name)
+	case rulefile.Query:
+		value, err = reqkey.Query(urlpath.Query(v.Target), part.Name)
+	case rulefile.Body:
+		value, err = v.bodyField(part.Name)
+	}
+	return valueID(part, value), err
+}
+
+// valueID gives one ID to the spellings of a value that mean the same.
+func valueID(part rulefile.Part, value string) string {
+	switch {
+	case part.Source == rulefile.Body:
+		value = keyid.Fold(value)
+	case part.Source == rulefile.Header && part.Name == "Authorization":
+		_, value = splitCredentials(value)
+	}
+	if value == "" {
+		return ""
+	}
+	return keyid.Of(value)
+}
+
+// splitCredentials takes an Authorization header apart. A lone word has no scheme.
+func splitCredentials(header string) (scheme, credentials string) {
+	if i := strings.IndexAny(header, " \t"); i >= 0 {
+		return header[:i], strings.TrimSpace(header[i:])
+	}
+	return "", header
+}
+
+// claims returns those of a valid bearer token, or nil.
+func (v *view) claims(ctx context.Context) (*token.Claims, error) {
+	if v.hasClaims || v.set.tokens == nil {
+		return v.tokenClaims, nil
+	}
+	header, err := reqkey.Header(v.Header, "Authorization")
+	if err != nil {
+		return nil, err
+	}
+	if scheme, text := splitCredentials(header); strings.EqualFold(scheme, "Bearer") {
+		v.tokenClaims = v.set.tokens.Verify(ctx, text)
+	}
+	v.hasClaims = true
+	return v.tokenClaims, nil
+}
+
+func (v *view) bodyField(name string) (string, error) {
+	data, err := v.body.read(v.set.MaxBody)
+	if err != nil {
+		return "", err
+	}
+	return bodyfield.Find(v.Header, data, urlpath.Query(v.Target), name)
+}
+
+// A body is a request's body, read at most once and kept for the next handler.
+type body struct {
+	request *http.Request // nil at a door that sees no body
+	isRead  bool
+	data    []byte
+	err     error
+}
+
+func (b *body) read(most int64) ([]byte, error) {
+	if r := b.request; !b.isRead && r != nil && r.Body != nil && r.Body != http.NoBody {
+		b.isRead = true
+		b.data, b.err = bodyfield.Read(r, most)
+	}
+	return b.data, b.err
+}
+
+// intact returns the request with its whole body, however much of it was read.
+func (b *body) intact() *http.Request {
+	if len(b.data) == 0 {
+		return b.request
+	}
+	r := *b.request
+	r.Body = replayedBody{io.MultiReader(bytes.NewReader(b.data), r.Body), r.Body}
+	return &r
+}
+
+type replayedBody struct {
+	io.Reader
+	io.Closer
+}

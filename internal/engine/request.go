@@ -1,0 +1,207 @@
+package engine
+
+import (
+	"iter"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/internal/clientip"
+	"github.com/weir/weir/internal/reqkey"
+	"github.com/weir/weir/internal/rulefile"
+	"github.com/weir/weir/internal/token"
+	"github.com/weir/weir/internal/urlpath"
+)
+
+// A Request is what rules can see of a request, apart from its body.
+type Request struct {
+	Method, Host string
+	Target       string // as on the request line: undecoded, with the query
+	Client       clientip.Client
+	Header       http.Header // may be nil
+}
+
+// A BadRequest is the error of a request that cannot be counted. Its message is
+// fit to show to the client.
+type BadRequest struct { //nolint:errname // named after the status
+	Status  int
+	Message string
+}
+
+func (b *BadRequest) Error() string { return b.Message }
+
+func badRequest(message string) *BadRequest { return &BadRequest{http.StatusBadRequest, message} }
+
+// A view is a request in the spellings that rules are written in. It works out
+// each part only if a rule asks, and only once.
+type view struct {
+	Request
+	set  *ruleSet
+	body body
+
+	paths       urlpath.Readings
+	methodList  []string
+	hostList    []string
+	plainHeader http.Header
+	parts       []readPart
+	tokenClaims *token.Claims
+	hasClaims   bool
+}
+
+func (v *view) reset(set *ruleSet, q *Request, r *http.Request) {
+	v.Request, v.set, v.body, v.plainHeader = *q, set, body{request: r}, nil
+	v.methodList, v.hostList, v.parts = v.methodList[:0], v.hostList[:0], v.parts[:0]
+	v.tokenClaims, v.hasClaims = nil, false
+}
+
+// isExempt is strict where matching is loose: no spelling gains an exemption.
+func (v *view) isExempt() bool {
+	exempt := &v.set.Exempt
+	if exempt.IPs.Contains(v.Client.Addr) {
+		return true
+	}
+	for i := range exempt.Paths {
+		if exempt.Paths[i].MatchesAll(&v.paths) {
+			return true
+		}
+	}
+	if slices.Contains(exempt.Methods, v.Method) || exempt.Preflights && v.isPreflight() {
+		return len(v.methods()) == 1
+	}
+	return false
+}
+
+func (v *view) isPreflight() bool {
+	return v.Method == http.MethodOptions && v.Header["Origin"] != nil && v.Header["Access-Control-Request-Method"] != nil &&
+		(v.body.request == nil || v.body.request.ContentLength == 0)
+}
+
+func (v *view) matches(m *rulefile.Match) bool {
+	if len(m.IPs) > 0 && !m.Ranges.Contains(v.Client.Addr) ||
+		len(m.Paths) > 0 && !v.hasPath(m.Paths) ||
+		len(m.Methods) > 0 && !m.HasMethod(v.Method) && !slices.ContainsFunc(v.methods(), m.HasMethod) ||
+		len(m.Hosts) > 0 && !slices.ContainsFunc(v.hosts(), m.HasHost) {
+		return false
+	}
+	for i := range m.Headers {
+		if !v.hasHeader(&m.Headers[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+func (v *view) hasPath(patterns []urlpath.Pattern) bool {
+	for i := range patterns {
+		if patterns[i].MatchesAny(&v.paths) {
+			return true
+		}
+	}
+	return false
+}
+
+func (v *view) hasHeader(want *rulefile.HeaderMatch) bool {
+	for value := range headerValues(v.header()[want.Name]) {
+		if want.HasValue(value) {
+			return true
+		}
+	}
+	return false
+}
+
+// overrideHeaders ask a framework to treat a request as having another method.
+var overrideHeaders = [...]string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
+
+// methods returns the request's method, then those that it asks to be taken for.
+func (v *view) methods() []string {
+	if len(v.methodList) > 0 {
+		return v.methodList
+	}
+	v.methodList = append(v.methodList, strings.ToUpper(v.Method))
+	add := func(method string) {
+		if method = strings.ToUpper(strings.TrimSpace(method)); rulefile.IsMethod(method) && !slices.Contains(v.methodList, method) {
+			v.methodList = append(v.methodList, method)
+		}
+	}
+	for _, name := range overrideHeaders {
+		for value := range headerValues(v.header()[name]) {
+			add(value)
+		}
+	}
+	if query := urlpath.Query(v.Target); query != "" {
+		for pair := range strings.SplitSeq(query, "&") {
+			method, _ := reqkey.Query(pair, "_method") // what cannot be read overrides nothing
+			add(method)
+		}
+	}
+	return v.methodList
+}
+
+// hosts returns the bare host. Behind proxies that append to a forwarding
+// header, there may be a list.
+func (v *view) hosts() []string {
+	if len(v.hostList) == 0 {
+		for host := range strings.SplitSeq(v.Host, ",") {
+			v.hostList = append(v.hostList, bareHost(host))
+		}
+	}
+	return v.hostList
+}
+
+func bareHost(host string) string {
+	host = strings.TrimSpace(host[strings.LastIndexByte(host, '@')+1:])
+	if literal, isBracketed := strings.CutPrefix(host, "["); isBracketed {
+		literal, _, _ = strings.Cut(literal, "]")
+		if addr, err := netip.ParseAddr(literal); err == nil {
+			return addr.String()
+		}
+	}
+	host, _, _ = strings.Cut(host, ":")
+	return strings.ToLower(strings.TrimRight(host, "."))
+}
+
+// header returns the headers with underscores in names read as hyphens, since
+// CGI and its heirs give both spellings to the application as one.
+func (v *view) header() http.Header {
+	if v.plainHeader != nil {
+		return v.plainHeader
+	}
+	v.plainHeader = v.Header
+	for name := range v.Header {
+		if strings.IndexByte(name, '_') >= 0 {
+			v.plainHeader = hyphenated(v.Header)
+			break
+		}
+	}
+	return v.plainHeader
+}
+
+func hyphenated(h http.Header) http.Header {
+	plain := make(http.Header, len(h))
+	for name, lines := range h {
+		name = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
+		plain[name] = append(plain[name], lines...)
+	}
+	return plain
+}
+
+// headerValues yields, in lower case, all that an application may take for a
+// header's value: each line, and each item of a list without its parameters.
+func headerValues(lines []string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, line := range lines {
+			if line = strings.ToLower(line); !yield(line) {
+				return
+			}
+			if !strings.ContainsAny(line, `,;"`) {
+				continue
+			}
+			for item := range strings.SplitSeq(line, ",") {
+				if item, _, _ = strings.Cut(item, ";"); !yield(strings.Trim(item, " \t\"")) {
+					return
+				}
+			}
+		}
+	}
+}
