@@ -22,8 +22,8 @@
 // # What is answered
 //
 // [WithRefusal] and [WithErrorHandler] replace the JSON bodies, and
-// [WithoutHeaders] drops a family of headers. A handler reads the decision with
-// [FromContext].
+// [WithoutHeaders] drops a family of headers. [WithResultInContext] lets a handler
+// read the decision with [FromContext].
 //
 // # Outgoing requests
 //

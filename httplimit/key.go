@@ -79,7 +79,7 @@ func (k Key) of(r *http.Request, clients *clientip.Resolver) (string, error) {
 			return reqkey.Value(value), err
 		}
 	}
-	return clients.Resolve(r).Key, nil
+	return clients.Key(r), nil
 }
 
 func joinKeys(keys []Key, r *http.Request, clients *clientip.Resolver) (string, error) {

@@ -1,7 +1,6 @@
 package httplimit
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -31,14 +30,22 @@ type limit struct {
 	keys     []Key
 	cost     func(*http.Request) (int64, error)
 	refundOn []int
+
+	isLeaky bool // of limiter
 }
+
+func newLimit(lim *weir.Limiter) limit {
+	return limit{limiter: lim, isLeaky: lim != nil && isLeaky(lim)}
+}
+
+func isLeaky(lim *weir.Limiter) bool { return lim.Limit().Algorithm == weir.LeakyBucket }
 
 // Also adds a limit. A request is charged to all its limits or, if any refuses,
 // to none. The key, cost and refunds are those of the first limit, unless options
 // set others.
 func Also(lim *weir.Limiter, options ...LimitOption) Option {
 	return option(func(c *config) error {
-		l := limit{limiter: lim}
+		l := newLimit(lim)
 		var err error
 		for _, o := range options {
 			err = errors.Join(err, o.applyTo(&l))
@@ -111,6 +118,7 @@ type charge struct {
 	key      string
 	cost     int64
 	refundOn []int
+	isLeaky  bool
 }
 
 // charge fills in c, which comes with what the limit inherits.
@@ -128,13 +136,15 @@ func (l *limit) charge(c *charge, r *http.Request, clients *clientip.Resolver) (
 	if l.refundOn != nil {
 		c.refundOn = l.refundOn
 	}
-	c.limiter = l.limiter
+	c.limiter, c.isLeaky = l.limiter, l.isLeaky
 	if l.choose != nil {
 		chosen, err := l.choose(r)
 		if err != nil {
 			return err
 		}
-		c.limiter = cmp.Or(chosen, l.limiter)
+		if chosen != nil {
+			c.limiter, c.isLeaky = chosen, isLeaky(chosen)
+		}
 	}
 	if l.count != nil {
 		count, err := l.count(r)
@@ -148,8 +158,6 @@ func (l *limit) charge(c *charge, r *http.Request, clients *clientip.Resolver) (
 
 // mayComeBack reports whether the charge could be refunded: by a status, or
 // because the client leaves while it waits for its turn.
-func (c *charge) mayComeBack() bool {
-	return len(c.refundOn) > 0 || c.limiter.Limit().Algorithm == weir.LeakyBucket
-}
+func (c *charge) mayComeBack() bool { return len(c.refundOn) > 0 || c.isLeaky }
 
 func (c *charge) isRefundedOn(status int) bool { return slices.Contains(c.refundOn, status) }

@@ -1,9 +1,7 @@
 package httplimit
 
 import (
-	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 
 	"github.com/weir/weir"
@@ -70,25 +68,26 @@ func (m *middleware) wrap(next http.Handler) http.Handler {
 			return
 		}
 		var o outcome
-		switch err := m.decide(&o, r); {
+		o.Omit = m.omit
+		switch d, err := &o.Tightest.Decision, m.decide(&o, r); {
 		case m.dryRun:
 			m.rehearse(next, w, r, &o, err)
 		case err != nil:
 			m.fail(w, r, err)
-		case !o.Allowed:
+		case !d.Allowed:
 			m.refuse(w, r, &o)
-		case o.Delay > 0:
+		case d.Delay > 0:
 			m.hold(next, w, r, &o)
 		default:
-			o.serve(next, w, r, m.omit)
+			m.serve(next, w, r, &o)
 		}
 	})
 }
 
 // An outcome is what the limits made of one request.
 type outcome struct {
-	Result
-	quotas      []answer.Quota    // nil if there is only the Result to report
+	answer.Report
+	key         string            // of the tightest limit
 	reservation *weir.Reservation // nil if nothing can be refunded
 	charges     []charge          // what the reservation is for
 }
@@ -102,8 +101,8 @@ func (m *middleware) decide(o *outcome, r *http.Request) error {
 	if len(m.limits) > 1 || first.mayComeBack() {
 		return m.decideAll(o, r, &first)
 	}
-	o.Limiter, o.Key = first.limiter, first.key
-	o.Decision, err = first.limiter.AllowN(r.Context(), first.key, first.cost)
+	o.Tightest.Limiter, o.key = first.limiter, first.key
+	o.Tightest.Decision, err = first.limiter.AllowN(r.Context(), first.key, first.cost)
 	return err
 }
 
@@ -134,43 +133,16 @@ func (m *middleware) decideAll(o *outcome, r *http.Request, first *charge) (err 
 	if err != nil {
 		return err
 	}
-	o.Result = Result{Decision: v.Decision, Limiter: v.Limiter, Key: charges[v.Index].key}
+	o.Tightest, o.key = answer.Quota{Limiter: v.Limiter, Decision: v.Decision}, charges[v.Index].key
 	if len(charges) > 1 {
-		o.quotas = make([]answer.Quota, len(charges))
+		o.All = make([]answer.Quota, len(charges))
 		for i := range charges {
-			o.quotas[i] = answer.Quota{Limiter: charges[i].limiter, Decision: v.Each[i]}
+			o.All[i] = answer.Quota{Limiter: charges[i].limiter, Decision: v.Each[i]}
 		}
 	}
 	return nil
 }
 
-func (o *outcome) report(omit answer.Family) answer.Report {
-	return answer.Report{Omit: omit, Tightest: answer.Quota{Limiter: o.Limiter, Decision: o.Decision}, All: o.quotas}
-}
-
-func (m *middleware) hold(next http.Handler, w http.ResponseWriter, r *http.Request, o *outcome) {
-	held, err := m.holder.Hold(r, o.Delay)
-	if err != nil {
-		m.fail(w, r, errors.Join(err, o.reservation.Cancel(r.Context())))
-		return
-	}
-	// The headers count from when they are sent.
-	o.ResetAfter, o.RefillAfter = max(o.ResetAfter-o.Delay, 0), max(o.RefillAfter-o.Delay, 0)
-	o.serve(next, w, held, m.omit)
-}
-
-// rehearse serves a request in a dry run, whatever became of it.
-func (m *middleware) rehearse(next http.Handler, w http.ResponseWriter, r *http.Request, o *outcome, err error) {
-	if err != nil {
-		m.logError(r, err)
-		next.ServeHTTP(w, r)
-		return
-	}
-	if !o.Allowed {
-		if count, due := m.refusalLog.sample(); due {
-			m.log().LogAttrs(r.Context(), slog.LevelInfo, "weir: a dry run would have refused requests",
-				slog.String("limiter", o.Limiter.Name()), slog.Int64("requests", count))
-		}
-	}
-	o.serve(next, w, r, answer.Legacy|answer.IETF)
+func (o *outcome) result() Result {
+	return Result{Decision: o.Tightest.Decision, Limiter: o.Tightest.Limiter, Key: o.key}
 }

@@ -19,19 +19,21 @@ type option func(*config) error
 func (o option) apply(c *config) error { return o(c) }
 
 type config struct {
-	limits  []limit
-	address clientip.Config
-	skip    func(*http.Request) bool
-	dryRun  bool
-	omit    answer.Family
-	refusal func(http.ResponseWriter, *http.Request, Result)
-	onError func(http.ResponseWriter, *http.Request, error)
-	maxHeld int
-	logger  *slog.Logger
+	limits    []limit
+	address   clientip.Config
+	skip      func(*http.Request) bool
+	dryRun    bool
+	inContext bool
+	omit      answer.Family
+	refusal   func(http.ResponseWriter, *http.Request, Result)
+	onError   func(http.ResponseWriter, *http.Request, error)
+	maxHeld   int
+	logger    *slog.Logger
 }
 
 func (c *config) read(lim *weir.Limiter, options []Option) (err error) {
-	c.limits = []limit{{limiter: lim, keys: []Key{Address()}}}
+	c.limits = []limit{newLimit(lim)}
+	c.limits[0].keys = []Key{Address()}
 	for _, o := range options {
 		if o == nil {
 			return errNilOption
@@ -109,7 +111,16 @@ func WithSkip(skip func(*http.Request) bool) Option {
 // and, sampled, in the log.
 func WithDryRun() Option {
 	return option(func(c *config) error {
-		c.dryRun = true
+		c.dryRun, c.inContext, c.omit = true, true, answer.Legacy|answer.IETF
+		return nil
+	})
+}
+
+// WithResultInContext lets handlers read the decision with [FromContext]. It is
+// not the default because the copy of the request costs as much as all the rest.
+func WithResultInContext() Option {
+	return option(func(c *config) error {
+		c.inContext = true
 		return nil
 	})
 }

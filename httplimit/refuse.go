@@ -23,13 +23,13 @@ type Error struct {
 func (e *Error) Error() string { return e.Message }
 
 func (m *middleware) refuse(w http.ResponseWriter, r *http.Request, o *outcome) {
-	report, refusal := o.report(m.omit), answer.Refused(o.Decision)
-	report.SetHeaders(w.Header())
+	refusal := answer.Refused(o.Tightest.Decision)
+	o.SetHeaders(w.Header())
 	if m.refusal == nil {
 		refusal.Write(w)
 		return
 	}
-	result := o.Result
+	result := o.result()
 	writeCustom(w, refusal, func(w http.ResponseWriter) { m.refusal(w, r, result) })
 }
 

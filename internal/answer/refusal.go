@@ -62,11 +62,14 @@ var exceededBody = Refused(weir.Decision{}).body()
 // Write sends the refusal, with a JSON body.
 func (f Refusal) Write(w http.ResponseWriter) {
 	h := w.Header()
-	values := []string{"application/json", ""}
-	h["Content-Type"] = values[:1:1]
+	x := &struct {
+		values [2]string
+		digits [16]byte
+	}{values: [2]string{"application/json"}}
+	h["Content-Type"] = x.values[:1:1]
 	if f.RetryAfter > 0 {
-		values[1] = strconv.FormatInt(Seconds(f.RetryAfter), 10)
-		h[RetryAfterHeader] = values[1:]
+		x.values[1], _ = decimal(Seconds(f.RetryAfter), x.digits[:])
+		h[RetryAfterHeader] = x.values[1:]
 	}
 	body := exceededBody
 	if f.Status != http.StatusTooManyRequests || f.Message != exceededMessage || len(f.Fields) > 0 {

@@ -4,10 +4,9 @@ package answer
 
 import (
 	"cmp"
-	"math"
 	"net/http"
+	"slices"
 	"strconv"
-	"strings"
 	"time"
 	"unsafe"
 
@@ -55,91 +54,73 @@ type Report struct {
 	All      []Quota // for the IETF headers; nil means Tightest alone
 }
 
+// Elapsed makes the report's times count from d after the decision, as they
+// should for a request that was held.
+func (r *Report) Elapsed(d time.Duration) {
+	r.Tightest.elapsed(d)
+	for i := range r.All {
+		r.All[i].elapsed(d)
+	}
+}
+
+func (q *Quota) elapsed(d time.Duration) {
+	q.Decision.RefillAfter = max(q.Decision.RefillAfter-d, 0)
+	q.Decision.ResetAfter = max(q.Decision.ResetAfter-d, 0)
+}
+
 // SetHeaders adds the report to h. Of two sets of legacy headers the stricter
 // stays, and the IETF headers, being lists, grow. Each ends up on one line.
 func (r *Report) SetHeaders(h http.Header) {
-	if r.Tightest.Limiter != nil {
-		r.write(h, new(room))
+	if !r.Tightest.Decision.Allowed && r.Tightest.Limiter != nil && r.Omit&Legacy == 0 && len(h) > 0 {
+		delete(h, RemainingHeader) // nothing is stricter than a refusal
 	}
+	r.newResponse().setHeaders(h)
 }
 
-// A room holds the header values of one response, so that they need no
-// allocations of their own. It must be written only once.
-type room struct {
-	values [5]string
-	text   [88]byte // enough for one policy with a short name
-}
-
-func (r *Report) write(h http.Header, room *room) {
-	text := room.text[:0]
-	// Taking a value moves text past its bytes, which so never change again.
-	take := func(i int, value []byte) []string {
-		room.values[i], text = unsafe.String(unsafe.SliceData(value), len(value)), value[len(value):]
-		return room.values[i : i+1 : i+1]
+// newResponse returns a response with the headers written out. One allocation
+// holds both, and its size is most of what a request costs.
+func (r *Report) newResponse() *response {
+	switch {
+	case r.Tightest.Limiter == nil || r.Omit == Legacy|IETF:
+		return new(response)
+	case r.Omit == IETF:
+		x := new(struct { // 128 bytes
+			response
+			values legacyValues
+			text   [32]byte
+		})
+		x.legacy = &x.values
+		x.values.format(&r.Tightest.Decision, x.text[:])
+		return &x.response
 	}
-	isEmpty := len(h) == 0
+	x := new(struct { // 224 bytes
+		response
+		legacyValues
+		listValues
+		text [96]byte
+	})
+	free := x.text[:]
 	if r.Omit&Legacy == 0 {
-		d := &r.Tightest.Decision
-		reset := epochSecondsAfter(d.ResetAfter)
-		if isEmpty || !keepStricter(h, d, reset) {
-			h[LimitHeader] = take(0, strconv.AppendInt(text, d.Limit, 10))
-			h[RemainingHeader] = take(1, strconv.AppendInt(text, d.Remaining, 10))
-			h[ResetHeader] = take(2, strconv.AppendInt(text, reset, 10))
-		}
+		x.legacy, free = &x.legacyValues, x.legacyValues.format(&r.Tightest.Decision, free)
 	}
-	if r.Omit&IETF == 0 {
-		var states, policies []string
-		if !isEmpty {
-			states, policies = h[RateLimitHeader], h[PolicyHeader]
-		}
-		h[RateLimitHeader] = take(3, r.appendList(text, states, false))
-		h[PolicyHeader] = take(4, r.appendList(text, policies, true))
-	}
+	x.lists = &x.listValues
+	x.listValues[0], free = freeze(r.appendList(free[:0], false))
+	x.listValues[1], _ = freeze(r.appendList(free, true))
+	return &x.response
 }
 
-// keepStricter reports whether h already has legacy headers that tell the client
-// more than d does. If so, it leaves one line of each.
-func keepStricter(h http.Header, d *weir.Decision, reset int64) bool {
-	lines := h[RemainingHeader]
-	if len(lines) == 0 || !d.Allowed {
-		return false
-	}
-	least, line := int64(math.MaxInt64), 0
-	for i, value := range lines {
-		if n, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64); err == nil && n < least {
-			least, line = n, i
-		}
-	}
-	if least > d.Remaining {
-		return false
-	}
-	for _, name := range [...]string{LimitHeader, RemainingHeader, ResetHeader} {
-		if values := h[name]; len(values) > 1 {
-			h[name] = []string{values[min(line, len(values)-1)]}
-		}
-	}
-	if least < d.Remaining {
-		return true
-	}
-	other, err := strconv.ParseInt(h.Get(ResetHeader), 10, 64)
-	if err == nil && other < yearSeconds {
-		other += time.Now().Unix() // some servers send the seconds left
-	}
-	return err == nil && other >= reset
+// freeze returns b as a string without copying it, and the free room after it.
+// The caller must not write to b again.
+func freeze(b []byte) (text string, free []byte) {
+	return unsafe.String(unsafe.SliceData(b), len(b)), b[len(b):]
 }
 
-const yearSeconds = 366 * 24 * 60 * 60
-
-// appendList writes the lines that a list already has, then an item for each quota.
-func (r *Report) appendList(b []byte, lines []string, isPolicy bool) []byte {
-	for _, line := range lines {
-		if line != "" {
-			b = append(append(b, line...), ", "...)
-		}
-	}
+func (r *Report) appendList(b []byte, isPolicy bool) []byte {
 	if len(r.All) == 0 {
 		return r.Tightest.appendItem(b, isPolicy)
 	}
+	const usualItemBytes = 40
+	b = slices.Grow(b, usualItemBytes*len(r.All))
 	for i := range r.All {
 		if i > 0 {
 			b = append(b, ", "...)
@@ -200,9 +181,4 @@ func Seconds(d time.Duration) int64 {
 		seconds++
 	}
 	return seconds
-}
-
-func epochSecondsAfter(d time.Duration) int64 {
-	now := time.Now()
-	return now.Unix() + int64(d/time.Second) + Seconds(time.Duration(now.Nanosecond())+d%time.Second)
 }

@@ -7,48 +7,82 @@ import (
 	"net/http"
 )
 
-// A Writer adds a [Report] to a response at its final status. By then the handler
-// has set its own headers, and no 103 Early Hints can clear ours. It serves one
-// response, and must not be copied once in use.
+// Serve runs next, and adds the report to its response at the final status. By then
+// the handler has set its own headers, and no 103 Early Hints can clear ours.
+func (r *Report) Serve(next http.Handler, w http.ResponseWriter, req *http.Request) {
+	r.newResponse().serve(next, w, req)
+}
+
+// A Writer serves one request whose status may change its [Report].
 type Writer struct {
-	http.ResponseWriter
-	Report Report
+	ResponseWriter http.ResponseWriter
+	Report         Report
 
 	// OnStatus, if set, is called once, before the final status is sent, so that a
 	// refund is made by the time the client can ask again. A hijack counts as 101.
 	// It is not called if the handler panics, or the client leaves, before any status.
 	OnStatus func(status int)
 
-	room      room
+	response response
+}
+
+// Serve is [Report.Serve] with the report as OnStatus leaves it.
+func (w *Writer) Serve(next http.Handler, r *http.Request) {
+	if w.OnStatus == nil {
+		w.Report.Serve(next, w.ResponseWriter, r)
+		return
+	}
+	w.response.writer = w
+	w.response.serve(next, w.ResponseWriter, r)
+}
+
+// A response is the ResponseWriter that a handler is given.
+type response struct {
+	http.ResponseWriter
+	legacy    *legacyValues // nil if left out
+	lists     *listValues   // nil if left out
+	writer    *Writer       // nil unless the headers depend on the status
 	committed bool
 }
 
-// Serve runs next with w as its ResponseWriter.
-func (w *Writer) Serve(next http.Handler, r *http.Request) {
-	defer w.commit(noStatus) // for whoever recovers a panic and answers
+func (w *response) serve(next http.Handler, inner http.ResponseWriter, r *http.Request) {
+	w.ResponseWriter = inner
+	defer w.commit(noStatus) // also for whoever recovers a panic and answers
 	next.ServeHTTP(w, r)
-	if !w.committed && r.Context().Err() == nil {
+	if !w.committed && w.writer != nil && r.Context().Err() == nil {
 		w.commit(http.StatusOK)
 	}
 }
 
 const noStatus = 0
 
-func (w *Writer) commit(status int) {
+func (w *response) commit(status int) {
 	if w.committed {
 		return
 	}
 	w.committed = true
-	if w.OnStatus != nil && status != noStatus {
-		w.OnStatus(status)
+	if w.writer == nil {
+		w.setHeaders(w.Header())
+		return
 	}
-	if w.Report.Tightest.Limiter != nil {
-		w.Report.write(w.Header(), &w.room)
+	if status != noStatus {
+		w.writer.OnStatus(status)
+	}
+	w.writer.Report.SetHeaders(w.Header())
+}
+
+func (w *response) setHeaders(h http.Header) {
+	isEmpty := len(h) == 0
+	if w.legacy != nil {
+		w.legacy.set(h, isEmpty)
+	}
+	if w.lists != nil {
+		w.lists.set(h, isEmpty)
 	}
 }
 
 // WriteHeader implements [http.ResponseWriter].
-func (w *Writer) WriteHeader(status int) {
+func (w *response) WriteHeader(status int) {
 	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
 		w.commit(status)
 	}
@@ -56,19 +90,19 @@ func (w *Writer) WriteHeader(status int) {
 }
 
 // Write implements [http.ResponseWriter].
-func (w *Writer) Write(b []byte) (int, error) {
+func (w *response) Write(b []byte) (int, error) {
 	w.commit(http.StatusOK)
 	return w.ResponseWriter.Write(b)
 }
 
 // WriteString implements [io.StringWriter].
-func (w *Writer) WriteString(s string) (int, error) {
+func (w *response) WriteString(s string) (int, error) {
 	w.commit(http.StatusOK)
 	return io.WriteString(w.ResponseWriter, s)
 }
 
 // ReadFrom implements [io.ReaderFrom], which lets net/http send files without copying.
-func (w *Writer) ReadFrom(src io.Reader) (int64, error) {
+func (w *response) ReadFrom(src io.Reader) (int64, error) {
 	var head int64
 	if !w.committed {
 		// If src fails before its first byte, the handler can still choose a status.
@@ -83,16 +117,16 @@ func (w *Writer) ReadFrom(src io.Reader) (int64, error) {
 }
 
 // Flush implements [http.Flusher].
-func (w *Writer) Flush() { _ = w.FlushError() }
+func (w *response) Flush() { _ = w.FlushError() }
 
 // FlushError is the Flush that [http.ResponseController] calls.
-func (w *Writer) FlushError() error {
+func (w *response) FlushError() error {
 	w.commit(http.StatusOK)
 	return http.NewResponseController(w.ResponseWriter).Flush()
 }
 
 // Hijack implements [http.Hijacker].
-func (w *Writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffered, err := http.NewResponseController(w.ResponseWriter).Hijack()
 	if err == nil {
 		w.commit(http.StatusSwitchingProtocols)
@@ -101,4 +135,4 @@ func (w *Writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 }
 
 // Unwrap lets [http.ResponseController] reach deadlines and full duplex.
-func (w *Writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *response) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -12,21 +12,40 @@ func Parse(text string) (netip.Addr, bool) {
 	return c.Addr, c.Addr.IsValid()
 }
 
-// parse leaves Addr zero for junk. It sets Key only where the text already holds
-// it: netip accepts one spelling of an IPv4 address, so that needs no formatting.
+// parse leaves Addr zero for junk, and sets Key only where the text holds it already.
 func parse(text string) Client {
-	host := hostOf(text)
-	addr, err := netip.ParseAddr(host)
-	if err != nil {
-		return Client{}
-	}
-	if !addr.Is4() {
-		addr, host = addr.WithZone("").Unmap(), ""
+	bits, length := scanIPv4(text)
+	addr := netip.AddrFrom4([4]byte{byte(bits >> 24), byte(bits >> 16), byte(bits >> 8), byte(bits)})
+	if length == 0 {
+		addr, _ = netip.ParseAddr(hostOf(text))
+		addr = addr.WithZone("").Unmap()
 	}
 	if addr.IsUnspecified() {
 		return Client{}
 	}
-	return Client{Addr: addr, Key: host}
+	return Client{Addr: addr, Key: text[:length]}
+}
+
+// scanIPv4 reads the usual case, an IPv4 address in its one right spelling and
+// perhaps a port, in one pass. For anything else length is 0.
+func scanIPv4(text string) (bits uint32, length int) {
+	var octet uint32
+	dots, start := 0, 0
+	for ; length < len(text) && text[length] != ':'; length++ {
+		if digit := text[length] - '0'; digit <= 9 && (octet > 0 || length == start) {
+			if octet = octet*10 + uint32(digit); octet > 255 {
+				return 0, 0
+			}
+		} else if text[length] == '.' && length > start {
+			bits, octet, dots, start = bits<<8|octet, 0, dots+1, length+1
+		} else {
+			return 0, 0
+		}
+	}
+	if dots != 3 || length == start {
+		return 0, 0
+	}
+	return bits<<8 | octet, length
 }
 
 func hostOf(text string) string {

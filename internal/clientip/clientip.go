@@ -43,9 +43,13 @@ type Client struct {
 
 // A Resolver finds the [Client] of a request. It is safe for concurrent use.
 type Resolver struct {
-	config Config
-	format format
-	warned atomic.Bool
+	config  Config
+	format  format
+	watched []string // the headers that give a proxy away
+	warned  atomic.Bool
+
+	// isDirect has the first bytes of IPv4 addresses that no proxy can have.
+	isDirect [256]bool
 }
 
 // New returns a resolver, or says what is wrong with c.
@@ -68,6 +72,11 @@ func New(c Config) (*Resolver, error) {
 		return nil, errors.New("trusting every address (/0) as a proxy lets each client choose its own address: " +
 			`list the proxies' ranges, or use "private"`)
 	}
+	r.watched = slices.Compact([]string{c.Header, forwardedFor, "Forwarded", "X-Real-Ip"})
+	for first := range r.isDirect {
+		network := netip.PrefixFrom(netip.AddrFrom4([4]byte{byte(first)}), 8)
+		r.isDirect[first] = !c.Trusted.overlaps(network) && !private.overlaps(network)
+	}
 	r.warned.Store(c.Setting == "")
 	return r, nil
 }
@@ -82,6 +91,15 @@ func (r *Resolver) Resolve(req *http.Request) Client {
 		r.warnOfProxy(req, c.Addr)
 	}
 	return r.withKey(c)
+}
+
+// Key returns the key of Resolve's client, by a short cut for a direct IPv4 peer.
+func (r *Resolver) Key(req *http.Request) string {
+	peer, length := scanIPv4(req.RemoteAddr)
+	if first := peer >> 24; length == 0 || peer == 0 || !r.isDirect[first] {
+		return r.Resolve(req).Key
+	}
+	return req.RemoteAddr[:length]
 }
 
 // ResolveFrom is Resolve for a peer and forwarding header that were written
@@ -141,7 +159,7 @@ func (r *Resolver) warnOfProxy(req *http.Request, peer netip.Addr) {
 	if !private.containsPeer(peer) {
 		return
 	}
-	for _, header := range [...]string{r.config.Header, forwardedFor, "Forwarded", "X-Real-Ip"} {
+	for _, header := range r.watched {
 		if req.Header[header] != nil && !r.warned.Swap(true) {
 			cmp.Or(r.config.Logger, slog.Default()).Warn(
 				"weir: ignoring a forwarding header from a private address that is not trusted; "+

@@ -13,40 +13,40 @@ type Ranges struct {
 	unix     bool // peers without an address
 }
 
-// private is what cannot be reached from the internet.
-var private = Ranges{unix: true, prefixes: []netip.Prefix{
-	netip.MustParsePrefix("10.0.0.0/8"),
-	netip.MustParsePrefix("127.0.0.0/8"),
-	netip.MustParsePrefix("172.16.0.0/12"),
-	netip.MustParsePrefix("192.168.0.0/16"),
-	netip.MustParsePrefix("100.64.0.0/10"),
-	netip.MustParsePrefix("169.254.0.0/16"),
-	netip.MustParsePrefix("::1/128"),
-	netip.MustParsePrefix("fc00::/7"),
-	netip.MustParsePrefix("fe80::/10"),
-}}
+// privateRanges cannot be reached from the internet.
+const privateRanges = "unix, 10.0.0.0/8, 127.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, 100.64.0.0/10, 169.254.0.0/16, " +
+	"::1, fc00::/7, fe80::/10"
+
+var private, _ = ParseRanges([]string{privateRanges})
 
 // ParseRanges reads CIDR ranges, single addresses, "private" and "unix". An item
 // may hold several, between commas.
 func ParseRanges(list []string) (Ranges, error) {
 	var r Ranges
-	for item := range strings.SplitSeq(strings.Join(list, ","), ",") {
+	if err := r.add(strings.Join(list, ",")); err != nil {
+		return Ranges{}, err
+	}
+	return r, nil
+}
+
+func (r *Ranges) add(list string) error {
+	for item := range strings.SplitSeq(list, ",") {
 		switch item = strings.TrimSpace(item); strings.ToLower(item) {
 		case "":
 		case "private":
-			r.prefixes, r.unix = append(r.prefixes, private.prefixes...), true
+			_ = r.add(privateRanges) // well formed
 		case "unix":
 			r.unix = true
 		default:
 			prefix := parsePrefix(item)
 			if !prefix.IsValid() {
-				return Ranges{}, fmt.Errorf("%q is not an address range: use a range such as 10.0.0.0/8 or "+
+				return fmt.Errorf("%q is not an address range: use a range such as 10.0.0.0/8 or "+
 					`2001:db8::/32, a single address, "private" or "unix"`, item)
 			}
 			r.prefixes = append(r.prefixes, prefix)
 		}
 	}
-	return r, nil
+	return nil
 }
 
 // parsePrefix returns the zero Prefix for junk.
@@ -71,15 +71,19 @@ func (r Ranges) Contains(addr netip.Addr) bool {
 	return false
 }
 
-func (r Ranges) containsPeer(addr netip.Addr) bool {
+func (r *Ranges) containsPeer(addr netip.Addr) bool {
 	if !addr.IsValid() {
 		return r.unix
 	}
 	return r.Contains(addr)
 }
 
-func (r Ranges) isEmpty() bool { return len(r.prefixes) == 0 && !r.unix }
+func (r *Ranges) overlaps(prefix netip.Prefix) bool {
+	return slices.ContainsFunc(r.prefixes, prefix.Overlaps)
+}
 
-func (r Ranges) holdsEveryone() bool {
+func (r *Ranges) isEmpty() bool { return len(r.prefixes) == 0 && !r.unix }
+
+func (r *Ranges) holdsEveryone() bool {
 	return slices.ContainsFunc(r.prefixes, func(p netip.Prefix) bool { return p.Bits() == 0 })
 }

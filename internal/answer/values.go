@@ -1,0 +1,117 @@
+package answer
+
+import (
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// legacyValues are those of X-RateLimit-Limit, -Remaining and -Reset.
+type legacyValues [3]string
+
+// format writes the values into the end of room, and returns what is left of it.
+func (v *legacyValues) format(d *weir.Decision, room []byte) []byte {
+	v[2], room = decimal(epochSecondsAfter(d.ResetAfter), room)
+	v[1], room = decimal(d.Remaining, room)
+	v[0], room = decimal(d.Limit, room)
+	return room
+}
+
+// decimal writes n, which is not negative, into the end of room. Unlike strconv,
+// it does not copy the digits once it has them.
+func decimal(n int64, room []byte) (text string, left []byte) {
+	const pairs = "00010203040506070809101112131415161718192021222324252627282930313233343536373839" +
+		"40414243444546474849505152535455565758596061626364656667686970717273747576777879" +
+		"8081828384858687888990919293949596979899"
+	for i, rest := len(room), uint64(n); i >= 2; rest /= 100 {
+		i -= 2
+		copy(room[i:i+2], pairs[rest%100*2:][:2])
+		if rest < 100 {
+			if rest < 10 {
+				i++
+			}
+			text, _ = freeze(room[i:])
+			return text, room[:i:i]
+		}
+	}
+	return strconv.FormatInt(n, 10), nil
+}
+
+// set skips the look-up if the caller knows that h is empty.
+func (v *legacyValues) set(h http.Header, isEmpty bool) {
+	if isEmpty || h[RemainingHeader] == nil || !v.yieldTo(h) {
+		h[LimitHeader], h[RemainingHeader], h[ResetHeader] = v[0:1:1], v[1:2:2], v[2:3:3]
+	}
+}
+
+// yieldTo reports whether h has stricter values: fewer remaining, or as many for
+// longer. If it has several sets, it is left with the strictest.
+func (v *legacyValues) yieldTo(h http.Header) bool {
+	remaining, line := int64(math.MaxInt64), 0
+	for i, value := range h[RemainingHeader] {
+		if n := parseOr(value, math.MaxInt64); n < remaining {
+			remaining, line = n, i
+		}
+	}
+	for _, name := range [...]string{LimitHeader, RemainingHeader, ResetHeader} {
+		if values := h[name]; len(values) > 1 {
+			h[name] = []string{values[min(line, len(values)-1)]}
+		}
+	}
+	if ours := parseOr(v[1], 0); remaining != ours {
+		return remaining < ours
+	}
+	reset := parseOr(h.Get(ResetHeader), 0)
+	if reset <= int64(weir.MaxWindow/time.Second) { // some servers send the seconds left
+		reset += time.Now().Unix()
+	}
+	return reset >= parseOr(v[2], 0)
+}
+
+func parseOr(text string, otherwise int64) int64 {
+	if n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64); err == nil {
+		return n
+	}
+	return otherwise
+}
+
+// listValues are those of RateLimit and RateLimit-Policy.
+type listValues [2]string
+
+func (v *listValues) set(h http.Header, isEmpty bool) {
+	for i, name := range [...]string{RateLimitHeader, PolicyHeader} {
+		value := v[i : i+1 : i+1]
+		if !isEmpty && h[name] != nil {
+			items := slices.DeleteFunc(slices.Concat(h[name], value), func(line string) bool { return line == "" })
+			value = []string{strings.Join(items, ", ")}
+		}
+		h[name] = value
+	}
+}
+
+// wallClock tells the time from the monotonic clock, which costs half of time.Now,
+// and checks it against the system's once a second.
+var wallClock = struct {
+	base              time.Time
+	offset, checkedAt atomic.Int64 // nanoseconds
+}{base: time.Now().Add(-time.Hour)}
+
+// epochSecondsAfter returns the time d from now, rounded up.
+func epochSecondsAfter(d time.Duration) int64 {
+	c := &wallClock
+	elapsed := time.Since(c.base)
+	if (elapsed - time.Duration(c.checkedAt.Load())).Abs() > time.Second {
+		now := time.Now()
+		c.offset.Store(now.UnixNano() - int64(now.Sub(c.base)))
+		c.checkedAt.Store(int64(elapsed))
+	}
+	sinceEpoch := time.Duration(c.offset.Load()) + elapsed
+	// A debt can make d too long to add to that.
+	return int64(d/time.Second) + Seconds(sinceEpoch+d%time.Second)
+}
