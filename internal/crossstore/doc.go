@@ -1,0 +1,3 @@
+// Package crossstore holds the tests that every shared store must pass alike:
+// agreement with memory, races between processes, and outages.
+package crossstore
