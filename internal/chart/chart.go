@@ -23,11 +23,13 @@ var markup string
 
 var templates = template.Must(template.New("").Parse(markup))
 
-// A Chart is a set of panels on the same scales.
+// A Chart is a set of panels on one time axis.
 type Chart struct {
 	Panels []Panel
 	Ticks  []Tick
 	Count  string // what the upper plots show, for the legend
+
+	OwnScales bool // for panels that are not to be compared
 }
 
 // A Panel shows one limiter.
@@ -70,6 +72,9 @@ func (c Chart) view() view {
 	}}
 	s := scalesOf(c.Panels)
 	for _, p := range c.Panels {
+		if c.OwnScales {
+			s = scalesOf([]Panel{p})
+		}
 		v.Panels = append(v.Panels, s.draw(p, c.Ticks))
 	}
 	return v

@@ -87,7 +87,7 @@ func (s scales) draw(p Panel, ticks []Tick) drawing {
 	beyond := steps(p.Bins, func(b Bin) float64 { return s.countY(max(b.Trailing, p.Limit)) })
 	d := drawing{
 		Width: width, Height: height, Right: right,
-		Name: p.Name, Verdict: "peak " + humanize.Comma(p.peak()), Exceeded: p.peak() > p.Limit,
+		Name: shorten(p.Name), Verdict: "peak " + humanize.Comma(p.peak()), Exceeded: p.peak() > p.Limit,
 
 		Frame: fmt.Sprintf("M10.5 .5H%d.5q10 0 10 10V%d.5q0 10-10 10H10.5q-10 0-10-10V10.5q0-10 10-10z", width-11, height-11),
 		Grid: fmt.Sprintf("M%[1]d %[3]dH%[2]dM%[1]d %[4]dH%[2]dM%[1]d %[5]dH%[2]dM%[1]d %[6]dH%[2]d",
@@ -114,6 +114,15 @@ func (s scales) draw(p Panel, ticks []Tick) drawing {
 		d.Labels = append(d.Labels, label{int(x), barsBottom + 17, anchor, t.Label})
 	}
 	return d
+}
+
+// shorten leaves room for the verdict, and keeps both ends of a name.
+func shorten(name string) string {
+	const half = 13
+	if letters := []rune(name); len(letters) > 2*half+1 {
+		return string(letters[:half]) + "…" + string(letters[len(letters)-half:])
+	}
+	return name
 }
 
 func valueLabel(n int64, y float64) label {
