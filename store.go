@@ -89,56 +89,6 @@ type Ticket struct {
 	Cost int64
 }
 
-// A Write is a change that a store must save.
-type Write struct {
-	Check   int       // index into Op.Checks
-	State   []byte    // nil means delete
-	Expires time.Time // from then on the state may be deleted
-}
-
-// Step carries op out on encoded states, one for each check and empty where
-// there is none. It fills in the checks' results and returns what changed. It
-// has no other effect, so a store that loses a race can call it again.
-func (op *Op) Step(encoded [][]byte, now time.Time) ([]Write, error) {
-	if len(encoded) != len(op.Checks) {
-		return nil, fmt.Errorf("weir: %d states given for %d checks", len(encoded), len(op.Checks))
-	}
-	parts := make([]struct {
-		step
-		state state
-	}, len(op.Checks))
-	allFit := true
-	for i := range parts {
-		p := &parts[i]
-		var err error
-		if p.step, err = op.Checks[i].step(); err != nil {
-			return nil, err
-		}
-		p.clock, p.state = now.UnixMicro(), unusedState()
-		if op.Kind != OpReset && len(encoded[i]) > 0 {
-			if err := p.state.decode(p.quota, encoded[i]); err != nil {
-				return nil, fmt.Errorf("%w: %s: %w", ErrUnreadableState, op.Checks[i].Name, err)
-			}
-		}
-		allFit = p.measure(op.Kind, &p.state) && allFit
-	}
-	var writes []Write
-	for i := range parts {
-		p := &parts[i]
-		changed := p.finish(op.Kind, allFit, &p.state)
-		op.Checks[i].Decision, op.Checks[i].Ticket = p.decision, p.ticket
-		if !changed {
-			continue
-		}
-		write := Write{Check: i, Expires: now}
-		if lifetime := p.state.lifetime(); lifetime > p.clock {
-			write.State, write.Expires = p.state.encode(), time.UnixMicro(lifetime)
-		}
-		writes = append(writes, write)
-	}
-	return writes, nil
-}
-
 func (c *Check) step() (step, error) {
 	if err := errors.Join(c.Limit.Validate(), validateCost(c.Cost), validateCost(c.Refund)); err != nil {
 		return step{}, fmt.Errorf("weir: check %q: %w", c.Name, err)

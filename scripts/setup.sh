@@ -11,6 +11,7 @@ need() { command -v "$1" >/dev/null || missing+=("$2"); }
 need cc gcc # for the race detector
 need "${WEIR_TEST_REDIS:-redis-server}" redis-server
 need initdb postgresql
+need pgbouncer pgbouncer
 need nginx nginx
 need caddy caddy
 need chromium chromium
