@@ -19,8 +19,14 @@ const (
 )
 
 type commands struct {
-	Burst   burstCommand   `cmd:"" help:"Show how much each algorithm lets through in the worst case."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Demo     demoCommand     `cmd:"" help:"Run a sample API behind the gateway, and say what to try."`
+	Proxy    proxyCommand    `cmd:"" help:"Put limits in front of an API."`
+	Serve    serveCommand    `cmd:"" help:"Decide for nginx, Caddy, Traefik or your own code."`
+	Validate validateCommand `cmd:"" help:"Check a rules file."`
+	Key      keyCommand      `cmd:"" help:"Look up or unblock a client."`
+	Burst    burstCommand    `cmd:"" help:"Show how much each algorithm lets through in the worst case."`
+	Replay   replayCommand   `cmd:"" help:"Show whom a limit would have refused, from access logs."`
+	Version  versionCommand  `cmd:"" help:"Print the version."`
 }
 
 // A console is a command's standard streams.

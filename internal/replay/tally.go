@@ -1,0 +1,124 @@
+package replay
+
+import (
+	"strings"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/accesslog"
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/rulefile"
+	"github.com/weir/weir/internal/trailing"
+)
+
+// A ruleTally adds up what one rule did. It knows keys by number.
+type ruleTally struct {
+	rule     *rulefile.Rule
+	numbers  map[string]int // nil if every client is a key, and has the log's number
+	isGlobal bool
+	requests int64
+	limits   []limitTally
+	demand   *demand // nil if another trial measures it
+}
+
+// A limitTally adds up what one of a rule's limits did. A refusal belongs to the
+// limit that would have lasted longest.
+type limitTally struct {
+	window
+	admitted      []trailing.Count // by key
+	refusals      map[int]int64    // by key; under a global key, by client
+	refused, peak int64
+	delayed       int64
+	longestDelay  time.Duration
+	timeline      timeline
+}
+
+func newRuleTally(rule *rulefile.Rule) *ruleTally {
+	r := &ruleTally{rule: rule, isGlobal: rule.Key.Has(rulefile.Global)}
+	if rule.Key.String() != "ip" || rule.Match.String() != new(rulefile.Match).String() {
+		r.numbers = map[string]int{}
+	}
+	for _, limit := range rule.Limits {
+		r.limits = append(r.limits, limitTally{window: window{Limit: limit}, refusals: map[int]int64{}})
+	}
+	return r
+}
+
+func (r *ruleTally) number(e *accesslog.Entry, keyID string) int {
+	if r.numbers == nil {
+		return e.Client.Number
+	}
+	number, ok := r.numbers[keyID]
+	if !ok {
+		number = len(r.numbers)
+		r.numbers[strings.Clone(keyID)] = number
+	}
+	return number
+}
+
+// add counts a request that came so long after the first of the log.
+func (r *ruleTally) add(e *accesslog.Entry, elapsed int64, hit *engine.Hit, isRefunded bool) {
+	r.requests++
+	key := r.number(e, hit.KeyID)
+	if r.demand != nil {
+		r.demand.add(key, hit.KeyID, e.At, hit.Cost, !isRefunded)
+	}
+	for i := range r.limits {
+		l := &r.limits[i]
+		bin := l.timeline.bin(elapsed)
+		switch {
+		case hit.Outcome == engine.Allowed:
+			bin.Admitted++
+			if !isRefunded {
+				bin.Trailing = max(bin.Trailing, l.admit(key, e.At, hit))
+			}
+		case isRefusal(hit.Outcome) && l.is(hit.Limit):
+			bin.Refused++
+			bin.Trailing = max(bin.Trailing, grown(&l.admitted, key).At(e.At))
+			if l.refused++; r.isGlobal {
+				l.refusals[e.Client.Number]++
+			} else {
+				l.refusals[key]++
+			}
+		}
+	}
+}
+
+// admit returns the key's count in the trailing window. A leaky bucket's
+// request counts from its turn.
+func (l *limitTally) admit(key int, at int64, hit *engine.Hit) int64 {
+	if delay := hit.Decision.Delay; delay > 0 && l.Algorithm == weir.LeakyBucket {
+		at += delay.Microseconds()
+		l.delayed, l.longestDelay = l.delayed+1, max(l.longestDelay, delay)
+	}
+	count := grown(&l.admitted, key).Add(at, l.lapses(at), hit.Cost)
+	l.peak = max(l.peak, count)
+	return count
+}
+
+// A window says how long a request counts under a limit.
+type window struct {
+	weir.Limit
+	periodEnd int64 // of a calendar limit
+}
+
+func (w *window) lapses(at int64) int64 {
+	if w.Calendar == 0 {
+		return at + w.Window.Microseconds()
+	}
+	if at >= w.periodEnd {
+		w.periodEnd = w.Calendar.Next(time.UnixMicro(at), w.Zone).UnixMicro()
+	}
+	return w.periodEnd
+}
+
+// is reports whether limit is this one, or this one with a named key's own count.
+func (w *window) is(limit weir.Limit) bool {
+	return w.Calendar == limit.Calendar && (w.Calendar != 0 || w.Algorithm == limit.Algorithm && w.Window == limit.Window)
+}
+
+// name returns the window as a limit writes it, such as "min" or "15m".
+func (w *window) name() string {
+	_, name, _ := strings.Cut(w.String(), "/")
+	return name
+}
