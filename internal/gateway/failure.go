@@ -1,0 +1,42 @@
+package gateway
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"os"
+
+	"github.com/weir/weir/internal/answer"
+	"github.com/weir/weir/internal/engine"
+)
+
+// fail answers a request that got no response from the upstream.
+func (g *gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
+	closeAfterAnswer(w.Header(), r)
+	if _, isUpload := errors.AsType[uploadError](err); isUpload || r.Context().Err() != nil {
+		// What the client itself brought about is never refunded, not even by a
+		// rule's refund_on: the upstream may have acted on the request all the same.
+		engine.Keep(w)
+		clientFailure(err).Write(w)
+		return
+	}
+
+	failure := answer.Refusal{Status: http.StatusBadGateway, Message: "The upstream server gave no valid answer."}
+	if _, ok := errors.AsType[unreachedError](err); ok {
+		engine.Refund(w)
+		failure.Message = "The upstream server cannot be reached."
+	} else if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		failure = answer.Refusal{Status: http.StatusGatewayTimeout, Message: "The upstream server did not answer in time."}
+	}
+	if logger := g.log.Sample(failure.Message); logger != nil {
+		logger.Error("upstream failed", "status", failure.Status, "upstream", g.host, "error", err)
+	}
+	failure.Write(w)
+}
+
+func clientFailure(err error) answer.Refusal {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return answer.Refusal{Status: http.StatusRequestTimeout, Message: "The request's body stopped arriving."}
+	}
+	return answer.Refusal{Status: http.StatusBadRequest, Message: "The request was malformed, or its client left before the answer."}
+}

@@ -1,0 +1,123 @@
+package gateway_test
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/internal/testenv"
+)
+
+// refundingErrors would give back any failure that reached the rules as a status.
+const refundingErrors = "rules: [{name: all, limit: 100/min, refund_on: [200, 400, 408, 502, 504]}]"
+
+func hang(_ http.ResponseWriter, r *http.Request) {
+	_, _ = io.Copy(io.Discard, r.Body)
+	<-r.Context().Done()
+}
+
+func TestUnreachableUpstreamCostsNothing(t *testing.T) {
+	g := start(t, setup{upstream: "http://" + testenv.Addr(t), rules: "rules: [{name: login, limit: 3/min, ban: 15m}]"})
+	for range 10 {
+		got := g.post("/login", "text/plain", "hello").is(502).has("X-RateLimit-Remaining", "3").text()
+		if !strings.Contains(got, "cannot be reached") || strings.Contains(got, "127.0.0.1") {
+			t.Fatalf("got %s", got)
+		}
+	}
+}
+
+func TestUpstreamThatDropsTheRequestIsCharged(t *testing.T) {
+	g := start(t, setup{app: func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }})
+	g.ask("POST /pay").is(502).has("X-RateLimit-Remaining", "99")
+}
+
+// net/http sends a GET again when its connection dies, so the error that it
+// ends with is a failure to connect.
+func TestRequestThatKillsTheUpstreamIsCharged(t *testing.T) {
+	listener, err := net.Listen("tcp", testenv.Addr(t))
+	check(t, err)
+	app := &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/kill" {
+			listener.Close()
+			panic(http.ErrAbortHandler)
+		}
+	})}
+	t.Cleanup(func() { app.Close() })
+	go func() { _ = app.Serve(listener) }()
+
+	g := start(t, setup{upstream: "http://" + listener.Addr().String()})
+	g.ask("GET /").is(200)
+	g.ask("GET /kill").is(502).has("X-RateLimit-Remaining", "98")
+	g.ask("GET /").is(502).has("X-RateLimit-Remaining", "98")
+}
+
+func TestSlowUpstreamGets504AndIsCharged(t *testing.T) {
+	g := start(t, setup{app: hang, upstreamTimeout: 500 * time.Millisecond})
+	g.ask("GET /").is(504).has("X-RateLimit-Remaining", "99")
+}
+
+func TestUpstreamThatTakesNoBodyGets504(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0") // it never accepts
+	check(t, err)
+	defer listener.Close()
+	g := start(t, setup{upstream: "http://" + listener.Addr().String(), upstreamTimeout: 500 * time.Millisecond})
+	g.post("/", "text/plain", strings.Repeat("a", 32<<20)).is(504)
+}
+
+func TestClientThatLeavesIsCharged(t *testing.T) {
+	g := start(t, setup{app: hang, rules: refundingErrors})
+	client := g.open("GET /")
+	testenv.WaitFor(t, "the request to arrive", func() bool { return len(g.arrivals()) == 1 })
+	client.Close()
+	g.Drain(t.Context())
+	if used := g.used(); used != 1 {
+		t.Errorf("%d is used, want 1", used)
+	}
+}
+
+func TestBrokenBodyIsTheClientsFault(t *testing.T) {
+	g := start(t, setup{app: hang, rules: refundingErrors, stall: 300 * time.Millisecond})
+	stalled := g.open("POST /", "Content-Length: 10")
+	stalled.write("abc")
+	stalled.head().is(408)
+	malformed := g.open("POST /", "Transfer-Encoding: chunked")
+	malformed.write("3\r\nabc\r\nnot a length\r\n")
+	malformed.head().is(400)
+	g.Drain(t.Context())
+	if used := g.used(); used != 2 {
+		t.Errorf("%d is used, want 2", used)
+	}
+}
+
+func TestHeldRequestWhoseClientLeftIsNotForwarded(t *testing.T) {
+	g := start(t, setup{rules: "rules: [{name: paced, limit: {rate: 1/h, algorithm: leaky-bucket, burst: 2}}]"})
+	g.ask("GET /first").is(200)
+	for _, body := range []string{"", "hello"} {
+		held := g.open("POST /held", "Content-Length: "+strconv.Itoa(len(body)))
+		held.write(body)
+		testenv.WaitFor(t, "the request to be held", func() bool { return g.used() == 2 })
+		g.ask("GET /overflow").is(429)
+		held.Close()
+		testenv.WaitFor(t, "its turn to be given back", func() bool { return g.used() == 1 })
+	}
+	if got := g.lastArrival().URL.Path; got != "/first" {
+		t.Errorf("%s was forwarded", got)
+	}
+}
+
+func TestHeldRequestArrivesWhole(t *testing.T) {
+	g := start(t, setup{
+		rules: "rules: [{name: paced, limit: {rate: 5/s, algorithm: leaky-bucket}}]",
+		app: func(w http.ResponseWriter, r *http.Request) {
+			n, _ := io.Copy(io.Discard, r.Body)
+			w.Header().Set("Received", strconv.FormatInt(n, 10))
+		},
+	})
+	for range 3 {
+		g.post("/", "text/plain", strings.Repeat("a", 200_000)).is(200).has("Received", "200000")
+	}
+}
