@@ -4,6 +4,8 @@ import (
 	"errors"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/rulefile"
 )
 
 // limitFlags say what to enforce: one limit for each client address, or a rules file.
@@ -41,4 +43,16 @@ func (f *limitFlags) limit() (weir.Limit, error) {
 		return limit, usageError{err}
 	}
 	return limit, nil
+}
+
+// engine puts the limit or the file into force.
+func (f *limitFlags) engine(o engine.Options) (*engine.Engine, error) {
+	if f.Config != "" {
+		return engine.Open(f.Config, o)
+	}
+	limit, err := f.limit()
+	if err != nil {
+		return nil, err
+	}
+	return engine.New(rulefile.Single(limit), o)
 }

@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"context"
+	"net/url"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/weir/weir/internal/demo"
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/gateway"
+	"github.com/weir/weir/internal/rulefile"
+	"github.com/weir/weir/internal/server"
+)
+
+const anyLoopbackPort = "127.0.0.1:0"
+
+type demoCommand struct {
+	Listen string `default:"127.0.0.1:8080" help:"The address to serve."`
+}
+
+func (c *demoCommand) Run(ctx context.Context, con *console) error {
+	var flags nodeFlags
+	if err := kong.ApplyDefaults(&flags); err != nil {
+		return err
+	}
+	flags.Listen, flags.Admin, flags.DrainTimeout = c.Listen, anyLoopbackPort, time.Second
+	n, err := openNode(ctx, con, &flags, engine.Proxy, demoEngine)
+	if err != nil {
+		return err
+	}
+	defer n.close()
+
+	api, err := server.Listen(server.Config{Addr: anyLoopbackPort, Timeouts: flags.timeouts(), Logger: n.logger})
+	if err != nil {
+		return err
+	}
+	defer api.Close()
+	go func() { _ = api.Serve(demo.API()) }() // should it fail, the gateway answers 502 and logs why
+
+	demo.Tour(con.out, n.public.URL(), n.admin.URL())
+	upstream := &url.URL{Scheme: "http", Host: api.Addr().String()}
+	return n.serve(ctx, gateway.New(n.rules, gateway.Config{Upstream: upstream, Timeout: time.Minute, Logger: n.logger}))
+}
+
+func demoEngine(o engine.Options) (*engine.Engine, error) {
+	file, err := rulefile.Parse("weir.yaml", demo.Rules)
+	if err != nil {
+		return nil, err
+	}
+	return engine.New(file, o)
+}

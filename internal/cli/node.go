@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/access"
+	"github.com/weir/weir/internal/admin"
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/monitor"
+	"github.com/weir/weir/internal/server"
+)
+
+// A node is what the commands that serve have in common: the rules on their
+// store, a listener, and perhaps an admin listener.
+type node struct {
+	flags       *nodeFlags
+	logger      *slog.Logger
+	monitor     *monitor.Monitor
+	rules       *engine.Engine
+	certificate *server.Certificate // nil without TLS
+	public      *server.Server
+	admin       *server.Server // nil without --admin
+	closeStore  func()
+}
+
+// openNode readies a node, which must then be closed. It gets its rules from load.
+func openNode(ctx context.Context, con *console, f *nodeFlags, door engine.Door, load func(engine.Options) (*engine.Engine, error)) (*node, error) {
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	n := &node{flags: f, logger: f.logger(con.err)}
+	n.monitor = monitor.New(n.logger)
+	store, closeStore, err := f.open(ctx, n.logger)
+	if err != nil {
+		return nil, err
+	}
+	n.closeStore = closeStore
+	if n.rules, err = load(n.engineOptions(door, store)); err == nil {
+		err = n.listen()
+	}
+	if err != nil {
+		n.close()
+		return nil, err
+	}
+	return n, nil
+}
+
+func (n *node) engineOptions(door engine.Door, store weir.Store) engine.Options {
+	f := n.flags
+	o := engine.Options{
+		Door: door, Store: store, TrustedProxies: f.TrustedProxies,
+		Observe: n.monitor.Decided, OnReload: n.monitor.Reloaded, Logger: n.logger,
+	}
+	if f.Store != "" {
+		o.Limiter = []weir.Option{
+			weir.WithFailurePolicy(f.StoreFailure), weir.WithTimeout(f.StoreTimeout), weir.WithNodes(f.Nodes),
+			weir.WithObserver(n.monitor.StoreEvent), weir.WithLogger(n.logger),
+		}
+	}
+	return o
+}
+
+func (n *node) listen() (err error) {
+	f := n.flags
+	if f.TLSCert != "" {
+		if n.certificate, err = server.LoadCertificate(f.TLSCert, f.TLSKey); err != nil {
+			return err
+		}
+	}
+	n.public, err = server.Listen(server.Config{Addr: f.Listen, Timeouts: f.timeouts(), Certificate: n.certificate, Logger: n.logger})
+	if err != nil {
+		return fmt.Errorf("%w: choose another address with --listen", err)
+	}
+	if f.Admin != "" {
+		if n.admin, err = server.Listen(server.Config{Addr: f.Admin, Timeouts: f.timeouts(), Logger: n.logger}); err != nil {
+			return fmt.Errorf("%w: choose another address with --admin", err)
+		}
+	}
+	return nil
+}
+
+func (n *node) close() {
+	for _, s := range []*server.Server{n.public, n.admin} {
+		if s != nil {
+			s.Close()
+		}
+	}
+	n.closeStore()
+}
+
+// serve answers with handler until ctx ends or a signal says to stop, and then
+// drains. The admin listener answers to the last.
+func (n *node) serve(ctx context.Context, handler http.Handler) error {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	failed := make(chan error, 2)
+	go func() { failed <- n.public.Serve(handler) }()
+	announcement := []slog.Attr{slog.String("url", n.public.URL())}
+	if n.admin != nil {
+		adminHandler := n.adminHandler(ctx.Done())
+		go func() { failed <- n.admin.Serve(adminHandler) }()
+		announcement = append(announcement, slog.String("admin", n.admin.URL()))
+	}
+	go n.rules.Watch(ctx)
+	n.logger.LogAttrs(ctx, slog.LevelInfo, "listening", append(announcement,
+		slog.Int("rules", len(n.rules.File().Rules)), slog.String("store", cmp.Or(n.flags.describe(), "memory")))...)
+
+	for {
+		select {
+		case <-hangups:
+			n.reload()
+		case err := <-failed:
+			return err
+		case <-ctx.Done():
+			stop() // so that a second signal ends the process at once
+			n.drain()
+			return nil
+		}
+	}
+}
+
+func (n *node) adminHandler(draining <-chan struct{}) http.Handler {
+	if n.flags.AdminToken == "" && !n.admin.IsLoopback() {
+		n.logger.Warn("the admin listener is off loopback with no --admin-token, so it serves only probes and metrics")
+	}
+	return admin.New(admin.Config{
+		Rules: n.rules, Monitor: n.monitor, Store: n.flags.describe(), Version: version(), Draining: draining, Logger: n.logger,
+		Guard: access.NewGuard("--admin-token", n.flags.AdminToken, n.admin.IsLoopback()),
+	})
+}
+
+func (n *node) reload() {
+	_ = n.rules.Reload() // it logs the result itself
+	if n.certificate == nil {
+		return
+	}
+	if err := n.certificate.Reload(); err != nil {
+		n.logger.Error("the old certificate stays in use", "error", err)
+		return
+	}
+	n.logger.Info("certificate reloaded")
+}
+
+func (n *node) drain() {
+	n.logger.Info("draining", "timeout", n.flags.DrainTimeout.String())
+	ctx, cancel := context.WithTimeout(context.Background(), n.flags.DrainTimeout)
+	defer cancel()
+	if cut := n.public.Drain(ctx); cut > 0 {
+		n.logger.Warn("connections outlasted --drain-timeout and were cut", "connections", cut)
+	}
+	n.logger.Info("stopped")
+}

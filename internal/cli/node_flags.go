@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/access"
+	"github.com/weir/weir/internal/clientip"
+	"github.com/weir/weir/internal/server"
+	"github.com/weir/weir/internal/storeurl"
+)
+
+// nodeFlags are those of "weir proxy" and "weir serve".
+type nodeFlags struct {
+	limitFlags     `group:"Limits"`
+	TrustedProxies []string `group:"Limits" placeholder:"CIDR" help:"Proxies whose X-Forwarded-For is believed: ranges, addresses or \"private\". Adds to the rules file's list."`
+
+	storeFlags  `group:"Store"`
+	listenFlags `group:"Listener"`
+
+	Admin      string `group:"Operations" placeholder:"ADDR" help:"Where to serve probes, metrics and the status page, such as 127.0.0.1:9090."`
+	AdminToken string `group:"Operations" placeholder:"TOKEN" help:"The token for the status page and \"weir key\", which need one off loopback."`
+	LogFormat  string `group:"Operations" enum:"text,json" default:"text" help:"text or json."`
+	LogLevel   string `group:"Operations" enum:"debug,info,warn,error" default:"info" help:"debug, info, warn or error. Refusals are logged at info."`
+}
+
+func (f *nodeFlags) check() error {
+	_, err := clientip.ParseRanges(f.TrustedProxies)
+	err = cmp.Or(inFlag("--trusted-proxies", err), f.storeFlags.check(), f.listenFlags.check(),
+		inFlag("--admin-token", access.CheckToken(f.AdminToken)))
+	if err == nil && f.Admin != "" {
+		err = checkAddress("--admin", f.Admin)
+	}
+	return err
+}
+
+func (f *nodeFlags) logger(w io.Writer) *slog.Logger {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(f.LogLevel)) // the flag takes only slog's names
+	options := &slog.HandlerOptions{Level: level}
+	if f.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
+}
+
+type storeFlags struct {
+	Store        string             `placeholder:"URL" help:"Share counts through redis://, rediss://, redis+sentinel:// or postgres://. The default is this process's memory."`
+	StoreFailure weir.FailurePolicy `placeholder:"POLICY" help:"While the store fails: local (the default) counts on each node, allow admits all, deny answers 503."`
+	StoreTimeout time.Duration      `default:"230ms" help:"How long the store may take before it counts as failing."`
+	Nodes        int                `default:"1" help:"How many nodes share the store. While it fails, each then admits only its share."`
+	Memory       string             `placeholder:"SIZE" help:"Without --store, the most memory for keys. The default is 256MiB."`
+}
+
+func (f *storeFlags) check() error {
+	switch {
+	case f.Nodes < 1:
+		return inFlag("--nodes", fmt.Errorf("%d is out of range: use 1 or more", f.Nodes))
+	case f.Store == "" && (f.Nodes > 1 || f.StoreFailure != weir.FailLocal):
+		return usageError{errors.New("--nodes and --store-failure are about a shared store: add --store, or leave them out")}
+	case f.Store != "" && f.Memory != "":
+		return usageError{errors.New("--memory bounds the store in this process, which --store replaces: use one of them")}
+	}
+	return checkTimeout("--store-timeout", f.StoreTimeout)
+}
+
+// open returns the store and the function that closes it.
+func (f *storeFlags) open(ctx context.Context, logger *slog.Logger) (weir.Store, func(), error) {
+	if f.Store != "" {
+		store, closeStore, err := storeurl.Open(ctx, f.Store, logger)
+		if errors.Is(err, storeurl.ErrMalformed) {
+			err = inFlag("--store", err)
+		}
+		return store, closeStore, err
+	}
+	size, err := humanize.ParseBytes(cmp.Or(f.Memory, strconv.Itoa(weir.DefaultMemory)))
+	if err != nil || size < weir.MinMemory || int64(size) < 0 {
+		return nil, nil, inFlag("--memory", fmt.Errorf("%q is not a size of %s or more: use one such as 64MiB or 2GB", f.Memory, humanize.IBytes(weir.MinMemory)))
+	}
+	store, err := weir.NewMemoryStore(int64(size))
+	return store, func() {}, err
+}
+
+// describe names a shared store without its password. It is "" for memory.
+func (f *storeFlags) describe() string {
+	if f.Store == "" {
+		return ""
+	}
+	return storeurl.Redact(f.Store)
+}
+
+type listenFlags struct {
+	Listen        string        `default:"127.0.0.1:8080" help:"The address to serve. Use :8080 for every interface."`
+	TLSCert       string        `placeholder:"FILE" help:"Serve HTTPS with this PEM certificate chain. SIGHUP reads it again."`
+	TLSKey        string        `placeholder:"FILE" help:"The certificate's PEM key."`
+	HeaderTimeout time.Duration `default:"10s" help:"How long a client may take to send its headers."`
+	StallTimeout  time.Duration `default:"60s" help:"How long a client may pause in sending a body or taking a response."`
+	IdleTimeout   time.Duration `default:"120s" help:"How long a connection may wait for its next request."`
+	DrainTimeout  time.Duration `default:"25s" help:"How long open requests, streams and WebSockets get to finish at shutdown."`
+}
+
+func (f *listenFlags) check() error {
+	if (f.TLSCert == "") != (f.TLSKey == "") {
+		return usageError{errors.New("--tls-cert and --tls-key go together: give both or neither")}
+	}
+	return cmp.Or(checkAddress("--listen", f.Listen),
+		checkTimeout("--header-timeout", f.HeaderTimeout), checkTimeout("--stall-timeout", f.StallTimeout),
+		checkTimeout("--idle-timeout", f.IdleTimeout), checkTimeout("--drain-timeout", f.DrainTimeout))
+}
+
+func (f *listenFlags) timeouts() server.Timeouts {
+	return server.Timeouts{Header: f.HeaderTimeout, Stall: f.StallTimeout, Idle: f.IdleTimeout}
+}
+
+func checkAddress(flag, addr string) error {
+	_, port, err := net.SplitHostPort(addr)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return inFlag(flag, fmt.Errorf("%q is not a host and port: use one such as 127.0.0.1:8080, [::1]:8080 or :8080", addr))
+	}
+	return nil
+}
+
+func checkTimeout(flag string, d time.Duration) error {
+	if d <= 0 {
+		return inFlag(flag, fmt.Errorf("%v is out of range: use more than 0, such as 30s", d))
+	}
+	return nil
+}
+
+// inFlag makes err, unless it is nil, a mistake in the use of flag.
+func inFlag(flag string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return usageError{fmt.Errorf("%s: %w", flag, err)}
+}
