@@ -99,7 +99,17 @@ func (b *batcher) abandon(l *lane, r *request) {
 	}
 }
 
+// growStack gives a new goroutine at once the stack that go-redis needs. Growing
+// it by halves, deep in a call, would add a tenth to a lone caller's round trip.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [12 << 10]byte
+	return frame[i]
+}
+
 func (b *batcher) send(l *lane) {
+	growStack(0)
 	// A batch belongs to no one caller, so it has a context of its own.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()

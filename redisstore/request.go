@@ -47,13 +47,17 @@ func (r *request) release() {
 	requests.Put(r)
 }
 
-// These numbers are also in the script.
 const (
 	forever     = 1 << 52  // where spans saturate, in microseconds
 	serverClock = -1 << 60 // in place of a time that a test has set
 
-	answerSize = 1 + 4*8
-	ticketSize = 3 * 8
+	// Layouts are in the notation of Lua's struct library: bytes, one 16-bit
+	// number, and doubles.
+	checkLayout  = "'<BHBBdddd'"
+	detailsSize  = 10 * 8
+	answerLayout = "'<Bdddd'"
+	answerSize   = 1 + 4*8
+	ticketSize   = 3 * 8
 )
 
 // The flags that begin an answer.
@@ -101,7 +105,7 @@ func (d *details) setPeriods(limit weir.Limit, from time.Time) {
 	d.nextPeriodEnd = limit.Calendar.Next(end, limit.Zone).UnixMicro()
 }
 
-// appendCheck writes what readCheck in lua/check.lua reads. Most checks leave
+// appendCheck writes what readCheck in lua/step.lua reads. Most checks leave
 // out the second half, which would take the script longer to read than to decide.
 func (r *request) appendCheck(kind weir.OpKind, c *weir.Check, following int, d details) {
 	algorithm := c.Limit.Algorithm

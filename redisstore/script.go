@@ -1,91 +1,70 @@
 package redisstore
 
 import (
-	"context"
-	_ "embed" // for the script
+	"embed"
 	"fmt"
+	"regexp"
+	"strings"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir"
 )
 
-var (
-	//go:embed lua/arith.lua
-	arithLua string
-	//go:embed lua/check.lua
-	checkLua string
-	//go:embed lua/state.lua
-	stateLua string
-	//go:embed lua/rolling.lua
-	rollingLua string
-	//go:embed lua/counter.lua
-	counterLua string
-	//go:embed lua/fixed.lua
-	fixedLua string
-	//go:embed lua/bucket.lua
-	bucketLua string
-	//go:embed lua/step.lua
-	stepLua string
+//go:embed lua
+var luaFiles embed.FS
 
-	// The first line makes a server that is out of memory or read-only refuse the
-	// whole call before it starts, and never stop it halfway.
-	script     = "#!lua\n" + arithLua + checkLua + stateLua + rollingLua + counterLua + fixedLua + bucketLua + stepLua
-	scriptHash = redis.NewScript(script).Hash()
+// The stored format, which docs/redis.md draws.
+const (
+	stateFormat = 1
+
+	shortHeader, shortHeaderSize = 0, 3 + 4*8
+	fullHeader, fullHeaderSize   = 1, shortHeaderSize + 3*8
+	pagedHeader, pagedHeaderSize = 2, fullHeaderSize + 2*4
+
+	narrowEntry, wideEntry = 6, 12
+
+	// A log's entries up to this many bytes, which is all of Rolling's, are read
+	// and written with the header. More are read as needed, and appended in place.
+	inlineSize = 1024
 )
 
-// An operand is an argument of a command, or what a pool holds.
-type operand = any //nolint:forbidigo // the signatures of go-redis and sync.Pool
+// luaConstants are written into the script's text. Lua has none of its own, and
+// would make a variable for each on every call.
+var luaConstants = map[string]operand{
+	"TAKE": int(weir.OpTake), "SETTLE": int(weir.OpSettle), "RESET": int(weir.OpReset),
 
-// A call is one run of the script, for requests on one slot.
-type call struct {
-	*redis.StringCmd
-	requests []*request
+	"ROLLING": int(weir.Rolling), "SLIDING_LOG": int(weir.SlidingLog), "SLIDING_COUNTER": int(weir.SlidingCounter),
+	"FIXED_WINDOW": int(weir.FixedWindow), "LEAKY_BUCKET": int(weir.LeakyBucket),
+
+	"SLOTS": 64, "MAX_USED": int64(4 * weir.MaxCount), "FOREVER": int64(forever), "LONG_AGO": "(-2^60)",
+
+	"CHECK": checkLayout, "DETAILS_SIZE": detailsSize, "SERVER_CLOCK": int64(serverClock), "ANSWER": answerLayout,
+	"ALLOWED": allowed, "BANNED": banned, "TICKETED": ticketed, "UNREADABLE": unreadable, "OTHER_PERIOD": otherPeriod,
+
+	"FORMAT": stateFormat, "SHORT": shortHeader, "FULL": fullHeader, "PAGED": pagedHeader,
+	"SHORT_HEADER_SIZE": shortHeaderSize, "FULL_HEADER_SIZE": fullHeaderSize, "PAGED_HEADER_SIZE": pagedHeaderSize,
+	"NARROW": narrowEntry, "WIDE": wideEntry,
+	"INLINE_SIZE": inlineSize, "LAST_INLINE_BYTE": fmt.Sprintf("'%d'", fullHeaderSize+inlineSize+wideEntry),
 }
 
-// NoRetry keeps go-redis from sending the call again when its reply is lost,
-// which would charge every request in it twice.
-func (call) NoRetry() bool { return true }
+type luaScript struct{ source, hash string }
 
-// newCall names the script by its hash, unless withSource is set.
-func newCall(ctx context.Context, requests []*request, withSource bool) call {
-	var keys, size int
-	var longLog bool
-	for _, r := range requests {
-		keys, size, longLog = keys+len(r.keys), size+len(r.checks), longLog || r.longLog
-	}
-	args := append(make([]operand, 0, keys+5), "evalsha", scriptHash, keys)
-	if withSource {
-		args[0], args[1] = "eval", script
-	}
-	checks := make([]byte, 0, size)
-	for _, r := range requests {
-		for _, key := range r.keys {
-			args = append(args, key)
+var script = sync.OnceValue(func() luaScript {
+	source := regexp.MustCompile(`--include \S+`).ReplaceAllStringFunc(readLua("main.lua"), func(line string) string {
+		return readLua(strings.Fields(line)[1])
+	})
+	source = regexp.MustCompile(`\b[A-Z_]{2,}\b`).ReplaceAllStringFunc(source, func(name string) string {
+		if value, found := luaConstants[name]; found {
+			return fmt.Sprint(value)
 		}
-		checks = append(checks, r.checks...)
-	}
-	args = append(args, checks)
-	if keys > 2 && !longLog {
-		args = append(args, "read all")
-	}
-	c := call{redis.NewStringCmd(ctx, args...), requests}
-	c.SetFirstKeyPos(3)
-	return c
-}
+		return name
+	})
+	return luaScript{source, redis.NewScript(source).Hash()}
+})
 
-// answer hands each request its part of the reply, or the error.
-func (c call) answer() {
-	reply, err := c.Result()
-	size := 0
-	for _, r := range c.requests {
-		size += r.replySize
-	}
-	if err == nil && len(reply) != size {
-		err = fmt.Errorf("the script answered with %d bytes, not %d", len(reply), size)
-	}
-	for _, r := range c.requests {
-		if r.err = err; err == nil {
-			r.reply, reply = reply[:r.replySize], reply[r.replySize:]
-		}
-		r.done <- struct{}{}
-	}
+func readLua(name string) string {
+	text, _ := luaFiles.ReadFile("lua/" + name) // embedded, so every test would miss it
+	return string(text)
 }

@@ -1,12 +1,4 @@
--- Lua's numbers are doubles, exact for integers up to 2^53. Times are
--- microseconds since the Unix epoch, and spans saturate at FOREVER.
-
 local floor = math.floor
-
-local FOREVER, LONG_AGO, MAX_USED = 2^52, -2^60, 4e12
-
--- digits rounds down. Left to itself, Redis may write a number with an exponent.
-local function digits(n) return string.format('%d', n) end
 
 -- lowProduct returns a * b mod 2^52, from limbs of 26 bits.
 local function lowProduct(a, b)

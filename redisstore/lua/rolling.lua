@@ -3,8 +3,6 @@
 -- enough since they are near at and rest.
 
 local function rolling()
-  local SLOTS = 64
-
   -- What used found: how many entries have left the window, their cost, and
   -- the time of the next.
   local stale, staleCost, oldestAt

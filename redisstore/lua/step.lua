@@ -1,10 +1,20 @@
--- Carries out each operation in turn, as step.go does, and answers every check
--- in the form that request.go reads.
+-- Operations, as in step.go.
 
-local ALLOWED, BANNED, TICKETED, UNREADABLE, OTHER_PERIOD = 1, 2, 4, 8, 16
+-- readCheck returns the number of checks that follow in the same operation, and
+-- where the next one begins.
+local function readCheck(i, position)
+  local following, detailed
+  kind, following, algorithm, detailed, count, capacity, window, cost, position = unpack(CHECK, checks, position)
+  key, clock, ban, refund, ticketID = keys[i], serverClock, 0, 0, 0
+  if detailed ~= 0 then
+    clock, ban, refund, ticketID, ticketAt, ticketMark, ticketCost, periodsFrom, periodEnd, nextPeriodEnd, position =
+      unpack('<dddddddddd', checks, position)
+    if clock == SERVER_CLOCK then clock = serverClock end
+  end
+  return following, position
+end
 
--- A script makes its functions anew on every call, so it makes only those of
--- the algorithms that it meets. Each has four:
+-- An algorithm is four functions, made when it is first met:
 --   used() is the cost that counts now, before expires. The others rely on it.
 --   fallsTo(target) is when usage, now above target, will be at most that.
 --   charge(n) adds a cost. The state is empty if now is not before expires.
@@ -49,9 +59,9 @@ local function readyAfter(target)
   return (now < bannedUntil and ready < bannedUntil and bannedUntil or ready) - clock
 end
 
-local function answer(flags, first, refillAfter, resetAfter, wait)
-  if ticketID == 0 or kind ~= TAKE then return pack('<Bdddd', flags, first, refillAfter, resetAfter, wait) end
-  return pack('<Bddddddd', flags, first, refillAfter, resetAfter, wait, id or 0, at or 0, mark or 0)
+local function answer(flags, figure, refillAfter, resetAfter, wait)
+  if ticketID == 0 or kind ~= TAKE then return pack(ANSWER, flags, figure, refillAfter, resetAfter, wait) end
+  return pack(ANSWER .. 'ddd', flags, figure, refillAfter, resetAfter, wait, id or 0, at or 0, mark or 0)
 end
 
 local function decide(allFit)
@@ -90,48 +100,28 @@ local function settle()
   return answer(0, 0, 0, 0, 0)
 end
 
-local function finish(allFit)
-  if kind == SETTLE then return settle() end
-  return decide(allFit)
-end
-
-local function fail(trouble) return answer(trouble or 0, trouble == OTHER_PERIOD and now or 0, 0, 0, 0) end
-
-local replies = {}
-
--- applyTogether carries out an operation of several checks, all or nothing. It
--- loads each state twice, which is cheaper than keeping them all.
-local function applyTogether(from, to, start)
-  local allFit, troubled, position, _ = true, false, start, nil
-  for i = from, to do
-    key, _, position = KEYS[i], readCheck(position)
-    local trouble = measure()
-    allFit, troubled, replies[i] = allFit and fits, troubled or trouble, fail(trouble)
-  end
-  if troubled then return position end
-  for i = from, to do
-    key, _, start = KEYS[i], readCheck(start)
-    measure()
-    replies[i] = finish(allFit)
-  end
-  return position
-end
-
-if ARGV[2] then readAll() end
-local i, position, last = 1, 1, #KEYS
-while i <= last do
-  local following, after = readCheck(position)
-  key = KEYS[i]
+-- apply carries out one operation, and returns where the next begins.
+local function apply(from, start)
+  local following, position = readCheck(from, start)
   if kind == RESET then
     delete()
-    replies[i] = answer(0, 0, 0, 0, 0)
-  elseif following > 0 then
-    i, after = i + following, applyTogether(i, i + following, position)
-  else
-    local trouble = measure()
-    replies[i] = trouble and fail(trouble) or finish(true)
+    replies[from] = answer(0, 0, 0, 0, 0)
+    return from + 1, position
   end
-  i, position = i + 1, after
+  local allFit, troubled = true, false
+  for i = from, from + following do
+    if i > from then position = select(2, readCheck(i, position)) end
+    local trouble = measure()
+    allFit, troubled = allFit and fits, troubled or trouble
+    if trouble or following > 0 then replies[i] = answer(trouble or 0, trouble == OTHER_PERIOD and now or 0, 0, 0, 0) end
+  end
+  for i = from, troubled and 0 or from + following do
+    -- Loading each of several states again is cheaper than keeping them all.
+    if following > 0 then
+      start = select(2, readCheck(i, start))
+      measure()
+    end
+    replies[i] = kind == SETTLE and settle() or decide(allFit)
+  end
+  return from + following + 1, position
 end
-finishDeleting()
-return table.concat(replies)

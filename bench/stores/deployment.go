@@ -1,0 +1,67 @@
+package main
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/redistest"
+)
+
+// A deployment is the server or Cluster that the contenders share.
+type deployment struct {
+	t         testing.TB
+	addrs     []string
+	nodes     []*redis.Client
+	newClient func() redis.UniversalClient
+}
+
+func deploy(t testing.TB, cluster bool) *deployment {
+	d := &deployment{t: t}
+	var servers []*redistest.Server
+	if cluster {
+		c := redistest.StartCluster(t)
+		servers, d.newClient = c.Nodes, func() redis.UniversalClient { return c.Client() }
+	} else {
+		s := redistest.Start(t)
+		servers, d.newClient = []*redistest.Server{s}, func() redis.UniversalClient { return s.Client() }
+	}
+	for _, s := range servers {
+		d.addrs, d.nodes = append(d.addrs, s.Addr), append(d.nodes, s.Client())
+	}
+	return d
+}
+
+func (d *deployment) clear() {
+	for _, node := range d.nodes {
+		must(d.t, node.FlushAll(d.t.Context()).Err())
+	}
+}
+
+// cpuSeconds returns the time that the servers have used, the kernel's share included.
+func (d *deployment) cpuSeconds() (sum float64) {
+	for _, node := range d.nodes {
+		info := node.InfoMap(d.t.Context(), "cpu")
+		for _, field := range []string{"used_cpu_sys", "used_cpu_user"} {
+			seconds, err := strconv.ParseFloat(info.Item("CPU", field), 64)
+			must(d.t, err)
+			sum += seconds
+		}
+	}
+	return sum
+}
+
+// bytesPerKey returns the mean MEMORY USAGE of a sample of the keys that match.
+func (d *deployment) bytesPerKey(pattern string) int64 {
+	ctx, node := d.t.Context(), d.nodes[0]
+	var sum, n int64
+	keys := node.Scan(ctx, 0, pattern, 1000).Iterator()
+	for n < 200 && keys.Next(ctx) {
+		if size := node.MemoryUsage(ctx, keys.Val()).Val(); size > 0 {
+			sum, n = sum+size, n+1
+		}
+	}
+	must(d.t, keys.Err())
+	return sum / max(n, 1)
+}

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/internal/storeclock"
+)
+
+type workload struct {
+	name       string
+	cluster    bool
+	callers    int
+	keys       uint64 // 0 means that none is used twice
+	count      int64  // roomy, or 1 for keys that are refused
+	history    int    // requests that each key has had, spread over the last window
+	contenders []contender
+}
+
+type result struct {
+	rate         float64
+	p99          time.Duration
+	serverMicros float64 // CPU time for each decision
+	bytesPerKey  int64
+}
+
+func (w workload) keeping(wanted *regexp.Regexp) workload {
+	w.contenders = slices.DeleteFunc(slices.Clone(w.contenders), func(c contender) bool {
+		return !wanted.MatchString(w.name + " " + c.name)
+	})
+	return w
+}
+
+// compare returns each contender's median round.
+func (w workload) compare(d *deployment) []result {
+	d.clear()
+	allow, taken := make([]allowFunc, len(w.contenders)), make([][]result, len(w.contenders))
+	for i, c := range w.contenders {
+		allow[i] = c.open(d, w.count)
+		must(d.t, w.prepare(allow[i], c.keeps))
+	}
+	for range *rounds {
+		for i := range allow {
+			taken[i] = append(taken[i], w.round(d, allow[i]))
+		}
+	}
+	medians := make([]result, len(taken))
+	for i, results := range taken {
+		slices.SortFunc(results, func(a, b result) int { return cmp.Compare(a.rate, b.rate) })
+		medians[i] = results[len(results)/2]
+		medians[i].bytesPerKey = d.bytesPerKey(w.contenders[i].pattern)
+	}
+	return medians
+}
+
+// prepare gives each key its history, and then uses it once.
+func (w workload) prepare(allow allowFunc, keepsHistory bool) error {
+	const callers = 64
+	start := time.Now()
+	var moments []context.Context
+	for i := 1; keepsHistory && i < w.history; i++ {
+		moments = append(moments, storeclock.At(context.Background(), start.Add(window/time.Duration(w.history)*time.Duration(i)-window)))
+	}
+	return together(callers, func(caller int) error {
+		for _, ctx := range slices.Concat(moments, []context.Context{context.Background()}) {
+			for n := uint64(caller); n < w.keys; n += callers {
+				if _, err := allow(ctx, keyName(n)); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func (w workload) round(d *deployment, allow allowFunc) result {
+	latencies := make([][]time.Duration, w.callers)
+	cpuBefore, start := d.cpuSeconds(), time.Now()
+	must(d.t, together(w.callers, func(caller int) error {
+		for asked := time.Since(start); asked < *duration; {
+			n := rand.Uint64()
+			if w.keys > 0 {
+				n %= w.keys
+			}
+			admitted, err := allow(context.Background(), keyName(n))
+			if err != nil {
+				return err
+			}
+			if admitted != (w.count == roomy) {
+				return fmt.Errorf("%s: a request was wrongly decided: admitted is %v", w.name, admitted)
+			}
+			answered := time.Since(start)
+			latencies[caller], asked = append(latencies[caller], answered-asked), answered
+		}
+		return nil
+	}))
+	elapsed, cpu := time.Since(start), d.cpuSeconds()-cpuBefore
+	all := slices.Concat(latencies...)
+	slices.Sort(all)
+	n := float64(len(all))
+	return result{rate: n / elapsed.Seconds(), p99: all[len(all)*99/100].Round(time.Microsecond), serverMicros: cpu * 1e6 / n}
+}
+
+func keyName(n uint64) string { return "user-" + strconv.FormatUint(n, 10) }
+
+func together(callers int, run func(caller int) error) error {
+	errs := make([]error, callers)
+	var wg sync.WaitGroup
+	for i := range errs {
+		wg.Go(func() { errs[i] = run(i) })
+	}
+	wg.Wait()
+	return cmp.Or(errs...)
+}
