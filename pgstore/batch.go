@@ -18,17 +18,16 @@ const (
 // A batch is the requests of one transaction, and the rows that they name. It
 // does no I/O.
 type batch struct {
-	requests []*request
-	index    map[rowKey]int
-	rows     []row
+	requests  []*request
+	index     map[rowKey]int
+	rows      []row
+	keepUntil time.Time // under a test's clock, which the sweep does not follow
 }
 
 type row struct {
-	key     []byte
-	state   []byte
-	expires time.Time
-	locked  bool // some request may change it
-	changed bool
+	key    []byte
+	state  weir.State
+	locked bool // some request may change it
 }
 
 func newBatch(requests []*request) *batch {
@@ -77,47 +76,46 @@ func (b *batch) keys() (all, locked [][]byte) {
 }
 
 // decide carries the requests out in order of arrival, on one state for each row.
-func (b *batch) decide(states [][]byte, now time.Time) {
-	for i, state := range states {
-		b.rows[i].state = state
+func (b *batch) decide(loaded [][]byte, now time.Time) {
+	for i, encoded := range loaded {
+		b.rows[i].state = weir.NewState(encoded)
 	}
-	var scratch [][]byte
+	var states []*weir.State
 	for _, r := range b.requests {
 		// A caller that left during the wait for locks is not charged.
 		if r.err = r.ctx.Err(); r.err != nil {
 			continue
 		}
-		scratch = scratch[:0]
+		states = states[:0]
 		for _, key := range r.keys {
-			scratch = append(scratch, b.rows[b.index[key]].state)
+			states = append(states, &b.rows[b.index[key]].state)
 		}
-		b.step(r, scratch, now)
-	}
-}
-
-func (b *batch) step(r *request, states [][]byte, now time.Time) {
-	at, simulated := storeclock.From(r.ctx)
-	if !simulated {
-		at = now
-	}
-	var writes []weir.Write
-	writes, r.err = r.op.Step(states, at)
-	for _, w := range writes {
-		row := &b.rows[b.index[r.keys[w.Check]]]
-		row.state, row.expires, row.changed = w.State, w.Expires, true
+		at, simulated := storeclock.From(r.ctx)
 		if simulated {
-			row.expires = now.Add(time.Hour)
+			b.keepUntil = now.Add(time.Hour)
+		} else {
+			at = now
 		}
+		r.err = r.op.StepInPlace(states, at)
 	}
 }
 
 // changes returns the columns of the rows to save. A deleted state is saved as
-// an empty one that has expired.
+// NULL, which has expired and so goes in the next sweep.
 func (b *batch) changes() (keys, states [][]byte, expiries []time.Time) {
 	for i := range b.rows {
-		if row := &b.rows[i]; row.changed {
-			keys, states, expiries = append(keys, row.key), append(states, row.state), append(expiries, row.expires)
+		state, expires, changed := b.rows[i].state.Changed()
+		if !changed {
+			continue
 		}
+		if keys == nil {
+			most := len(b.rows) - i
+			keys, states, expiries = make([][]byte, 0, most), make([][]byte, 0, most), make([]time.Time, 0, most)
+		}
+		if expires.Before(b.keepUntil) {
+			expires = b.keepUntil
+		}
+		keys, states, expiries = append(keys, b.rows[i].key), append(states, state), append(expiries, expires)
 	}
 	return keys, states, expiries
 }

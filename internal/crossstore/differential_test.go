@@ -14,9 +14,7 @@ import (
 	"github.com/weir/weir/internal/storeclock"
 )
 
-var seeds = flag.Uint64("seeds", 12, "random schedules for each algorithm in the differential test")
-
-const movesPerSchedule = 200
+var seeds = flag.Uint64("seeds", 18, "random schedules for each algorithm in the differential test")
 
 func TestStoresAgreeWithMemory(t *testing.T) {
 	eachServer(t, func(t *testing.T, b backend, s server) {
@@ -25,7 +23,7 @@ func TestStoresAgreeWithMemory(t *testing.T) {
 			t.Run(algorithm.String(), func(t *testing.T) {
 				seen := map[string]bool{}
 				for seed := range *seeds {
-					compare(t, store, seed, newSchedule(algorithm, seed, movesPerSchedule), seen)
+					compare(t, store, seed, newSchedule(algorithm, seed), seen)
 				}
 				for outcome := range outcomes(weir.Decision{}) {
 					if !seen[outcome] {

@@ -1,6 +1,7 @@
 package crossstore
 
 import (
+	"cmp"
 	"math/bits"
 	"math/rand/v2"
 	"time"
@@ -55,7 +56,10 @@ var (
 	lastMove   = time.Date(2099, 1, 1, 0, 0, 0, 0, time.UTC)
 )
 
-type dice struct{ *rand.Rand }
+type dice struct {
+	*rand.Rand
+	style style
+}
 
 func oneOf[T comparable](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
 
@@ -71,14 +75,23 @@ func (d dice) span(most time.Duration) time.Duration {
 }
 
 func (d dice) count() int64 {
-	return oneOf(d, 1, 2, 5, 10, 64, 65, 100, 1000, d.upTo(weir.MaxCount), weir.MaxCount-1, weir.MaxCount)
+	switch d.style {
+	case crowded:
+		return oneOf[int64](d, 64, 64, 65, 1000)
+	case paced:
+		return oneOf[int64](d, 3, 4, 7, 10)
+	}
+	return oneOf(d, 1, 100, d.upTo(weir.MaxCount), d.upTo(weir.MaxCount), weir.MaxCount-1, weir.MaxCount)
 }
 
 func (d dice) rule(algorithm weir.Algorithm) rule {
 	odd := max(d.span(weir.MaxWindow), weir.MinWindow)
 	window := oneOf(d, weir.MinWindow, time.Second, time.Minute, odd, odd, weir.MaxWindow-time.Microsecond, weir.MaxWindow)
+	if d.style != wild {
+		window = oneOf(d, 1280*time.Microsecond, time.Minute, weir.MaxWindow) // these divide by 256
+	}
 	r := rule{limit: weir.Limit{Count: d.count(), Window: window, Algorithm: algorithm}}
-	if d.oneIn(4) {
+	if d.style != crowded && d.oneIn(3) {
 		r.ban = d.span(min(3*window, weir.MaxWindow))
 	}
 	switch {
@@ -95,77 +108,99 @@ func (d dice) rule(algorithm weir.Algorithm) rule {
 	return r
 }
 
+// A style is a kind of traffic. Times and costs that are wholly random almost
+// never meet an edge, so two of the styles keep to a grid.
+type style int
+
+const (
+	wild    style = iota // any magnitude of everything
+	crowded              // costs of 1, several to a slot, to fill and merge a key's entries
+	paced                // small counts at about their pace, so that refunds come late
+	styles
+)
+
 // newSchedule has algorithm as its first rule, which most moves use.
-func newSchedule(algorithm weir.Algorithm, seed uint64, moves int) schedule {
-	d := dice{rand.New(rand.NewPCG(uint64(algorithm), seed))}
+func newSchedule(algorithm weir.Algorithm, seed uint64) schedule {
+	d := dice{rand.New(rand.NewPCG(uint64(algorithm), seed)), style(seed % uint64(styles))}
 	s := schedule{rules: []rule{d.rule(algorithm), d.rule(oneOf(d, weir.Algorithms()...))}}
-	// A steady schedule piles up small costs within one window, to fill the entries.
-	steady := d.oneIn(3)
 	now := firstStart.Add(time.Duration(d.Int64N(30*365*24*3600e6)) * time.Microsecond)
 	furthest := now
+	moves := 150
+	if d.style == crowded {
+		moves = 450 // two windows, to see the merged entries leave
+	}
 	for range moves {
-		if next := d.later(now, s.rules[0].limit, steady); next.Before(lastMove) && furthest.Sub(next) < stepBack {
+		if next := d.later(now, s); next.Before(lastMove) && furthest.Sub(next) < stepBack {
 			now = next
 		}
 		if now.After(furthest) {
 			furthest = now
 		}
-		m := move{at: now, verb: d.verb(steady), pick: int(d.upTo(16)) - 1, charges: []charge{d.charge(s, 0, steady)}}
-		for len(m.charges) < 4 && d.oneIn(5) {
-			m.charges = append(m.charges, d.charge(s, d.IntN(len(s.rules)), steady))
+		m := move{at: now, verb: d.verb(), pick: int(d.upTo(16)) - 1, charges: []charge{d.charge(s, 0)}}
+		for len(m.charges) < 4 && d.oneIn(6) {
+			m.charges = append(m.charges, d.charge(s, d.IntN(len(s.rules))))
 		}
 		s.moves = append(s.moves, m)
 	}
 	return s
 }
 
-func (d dice) verb(steady bool) verb {
-	if !steady && d.oneIn(40) {
+func (d dice) verb() verb {
+	switch {
+	case d.style == crowded:
+		return oneOf(d, allow, allow, allow, reserve, reserve, reserve, settle, settle, oneOf(d, peek, cancel, renew))
+	case d.oneIn(50):
 		return reset
 	}
-	return oneOf(d, allow, allow, allow, allow, allow, reserve, reserve, reserve, peek, cancel, settle, renew)
+	return oneOf(d, allow, allow, allow, reserve, reserve, reserve, reserve, peek, cancel, settle, renew)
 }
 
-func (d dice) later(now time.Time, limit weir.Limit, steady bool) time.Time {
-	window := limit.Window
-	var boundary time.Time
-	if limit.Calendar != 0 {
-		boundary = limit.Calendar.Next(now, limit.Zone)
-		window = 24 * time.Hour
-	} else {
-		boundary = time.UnixMicro((now.UnixMicro()/window.Microseconds() + 1) * window.Microseconds())
-	}
-	nudge := time.Duration(d.IntN(3)-1) * time.Microsecond
-	switch n := d.IntN(24); {
-	case n < 3:
-		return now
-	case n == 3:
+func (d dice) later(now time.Time, s schedule) time.Time {
+	limit := s.rules[0].limit
+	window := cmp.Or(limit.Window, 24*time.Hour)
+	nudge := oneOf(d, -time.Microsecond, 0, 0, 0, time.Microsecond)
+	n := d.IntN(20)
+	switch {
+	case n == 0:
 		return now.Add(-d.span(min(stepBack, window)))
-	case steady || n < 14:
-		return now.Add(time.Duration(d.Int64N(window.Microseconds()/50)) * time.Microsecond)
-	case n == 14:
-		return boundary.Add(nudge)
-	case n == 15:
-		return now.Add(window + nudge)
+	case d.style == crowded:
+		return nextMultiple(now.Add(time.Microsecond), window/oneOf[time.Duration](d, 128, 256, 256)).Add(nudge)
+	case n < 4:
+		return now
+	case n < 6 && len(s.moves) > 0: // the moment that a recent request stops counting
+		return s.moves[max(len(s.moves)-int(d.upTo(16)), 0)].at.Add(window + nudge)
+	case d.style == paced:
+		return nextMultiple(now.Add(time.Microsecond), window/oneOf[time.Duration](d, 4, 16, 64)).Add(nudge)
+	case n == 6 && limit.Calendar != 0:
+		return limit.Calendar.Next(now, limit.Zone).Add(nudge)
+	case n == 6:
+		return nextMultiple(now, window).Add(nudge)
 	}
 	return now.Add(d.span(2 * window))
 }
 
-func (d dice) charge(s schedule, rule int, steady bool) charge {
+// nextMultiple counts from the Unix epoch, as windows do.
+func nextMultiple(now time.Time, period time.Duration) time.Time {
+	return time.UnixMicro((now.UnixMicro()/period.Microseconds() + 1) * period.Microseconds())
+}
+
+func (d dice) charge(s schedule, rule int) charge {
 	limit := s.rules[rule].limit
 	c := charge{rule: rule, key: "alice", count: limit.Count}
-	if d.oneIn(8) {
-		c.key = "{\x00\xff}"
-	}
 	if d.oneIn(12) {
-		c.count = oneOf(d, 0, d.count(), limit.Count/2, min(2*limit.Count, weir.MaxCount))
+		c.key = "{\x00é}"
 	}
-	capacity := limit.Capacity()
-	if steady {
-		c.cost, c.trueCost = d.upTo(1+capacity/200), d.upTo(1+capacity/200)
-		return c
+	if d.oneIn(8) {
+		c.count = oneOf(d, 0, d.count(), d.count(), limit.Count/2, min(2*limit.Count, weir.MaxCount))
 	}
-	c.cost = oneOf(d, 0, 1, 1, 1, d.upTo(capacity), d.upTo(capacity), 1+capacity/7, 1+capacity/3, capacity, capacity+1)
-	c.trueCost = oneOf(d, 0, 1, d.upTo(capacity), capacity, min(3*capacity, weir.MaxCount), d.upTo(weir.MaxCount))
+	switch capacity := limit.Capacity(); d.style {
+	case crowded:
+		c.cost, c.trueCost = 1, 2
+	case paced:
+		c.cost, c.trueCost = oneOf(d, 1, 1, 2, 3, capacity+1), d.Int64N(5)
+	default:
+		c.cost = oneOf(d, 0, 1, 1, d.upTo(capacity), d.upTo(capacity), 1+capacity/7, 1+capacity/3, capacity, capacity+1)
+		c.trueCost = oneOf(d, 0, 1, d.upTo(capacity), capacity, min(3*capacity, weir.MaxCount), d.upTo(weir.MaxCount))
+	}
 	return c
 }
