@@ -2,7 +2,6 @@ package bodyfield
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"mime"
 	"mime/multipart"
@@ -62,9 +61,10 @@ func (s *search) multipart(body []byte, boundary string) error {
 	reader := multipart.NewReader(bytes.NewReader(body), boundary)
 	for parts := 0; parts <= maxParts; parts++ {
 		part, err := reader.NextRawPart()
+		isComplete := err == io.EOF //nolint:errorlint // a wrapped EOF means that the body is cut short
 		switch {
 		// A boundary that this parser passed over may begin a part for another.
-		case errors.Is(err, io.EOF) && bytes.Count(body, []byte("--"+boundary)) == parts+1:
+		case isComplete && bytes.Count(body, []byte("--"+boundary)) == parts+1:
 			return nil
 		case err != nil:
 			return errMultipart

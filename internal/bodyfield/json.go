@@ -3,7 +3,6 @@ package bodyfield
 import (
 	"bytes"
 	"encoding/json"
-	"strings"
 )
 
 // json walks the members of an object itself, since decoding into a map would
@@ -13,12 +12,13 @@ func (s *search) json(body []byte) error {
 		return malformed("the body is not valid JSON")
 	}
 	rest, isObject := bytes.CutPrefix(bytes.TrimSpace(body), []byte("{"))
+	wanted := []byte(s.name)
 	for isObject && len(rest) > 0 {
 		var name, value []byte
 		name, rest = cutToken(rest)
 		value, rest = cutToken(rest)
 		// Go's decoder, for one, matches names without regard to case.
-		if len(name) == 0 || !strings.EqualFold(unquote(name), s.name) {
+		if len(name) == 0 || !bytes.EqualFold(unquote(name), wanted) {
 			continue
 		}
 		text, ok := textOf(value)
@@ -61,18 +61,18 @@ const maxDigits = 15
 func textOf(value []byte) (text string, ok bool) {
 	switch {
 	case value[0] == '"':
-		return unquote(value), true
+		return string(unquote(value)), true
 	case string(value) == "null":
 		return "", true
 	}
 	return string(value), len(value) <= maxDigits && len(bytes.Trim(value, "0123456789")) == 0
 }
 
-func unquote(quoted []byte) string {
+func unquote(quoted []byte) []byte {
 	if bytes.IndexByte(quoted, '\\') < 0 {
-		return string(quoted[1 : len(quoted)-1])
+		return quoted[1 : len(quoted)-1]
 	}
 	var text string
 	_ = json.Unmarshal(quoted, &text) // it is part of valid JSON
-	return text
+	return []byte(text)
 }

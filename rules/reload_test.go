@@ -1,0 +1,117 @@
+package rules_test
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir/weir/rules"
+)
+
+func save(t *testing.T, path, text string) {
+	t.Helper()
+	must(t, os.WriteFile(path, []byte(text), 0o600))
+}
+
+func loadSite(t *testing.T, path string, options ...rules.Option) *site {
+	t.Helper()
+	set, err := rules.Load(path, options...)
+	must(t, err)
+	return siteOf(t, set)
+}
+
+func TestReloadingKeepsWhatHasBeenUsed(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "weir.yaml")
+	save(t, path, "rules: [{name: a, limit: 5/h}, {name: b, limit: 50/h}]")
+	s := loadSite(t, path, silent)
+	equal(t, "at first", s.passes(9, "GET /"), 5)
+
+	save(t, path, "rules: [{name: new, limit: 9/s}, {name: b, limit: 60/h}, {name: a, limit: 5/h}]")
+	must(t, s.Reload())
+	equal(t, "after other rules changed", s.passes(9, "GET /"), 0)
+
+	save(t, path, "rules: {name: a, limit: [9/min, 7/h]}")
+	must(t, s.Reload())
+	equal(t, "after the count rose", s.passes(9, "GET /"), 2)
+}
+
+func TestWatchFollowsASymlinkSwap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		at := func(name string) string { return filepath.Join(dir, name) }
+		for version, count := range map[string]int{"v1": 5, "v2": 6} {
+			must(t, os.Mkdir(at(version), 0o700))
+			save(t, at(version+"/weir.yaml"), fmt.Sprintf("rules: {name: a, limit: %d/h}", count))
+		}
+		must(t, os.Symlink("v1", at("data")))
+		must(t, os.Symlink("data/weir.yaml", at("weir.yaml")))
+		s := loadSite(t, at("weir.yaml"), silent)
+		go s.Watch(t.Context())
+		equal(t, "before", s.passes(9, "GET /"), 5)
+
+		must(t, os.Symlink("v2", at("next")))
+		must(t, os.Rename(at("next"), at("data")))
+		time.Sleep(time.Second)
+		equal(t, "after", s.passes(9, "GET /"), 1)
+	})
+}
+
+func TestABadFileLeavesTheOldRulesAndSaysWhyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const first, second = "rules:\n- {name: a, limit: 99/h}\n", "- {name: b, limit: 0/h}\n"
+		dir := t.TempDir()
+		path := filepath.Join(dir, "weir.yaml")
+		save(t, path, first+second)
+		log, err := os.Create(filepath.Join(dir, "log"))
+		must(t, err)
+		defer log.Close()
+		s := loadSite(t, path, rules.WithLogger(slog.New(slog.NewTextHandler(log, nil))))
+		go s.Watch(t.Context())
+
+		save(t, path, first) // half-written, yet valid
+		time.Sleep(400 * time.Millisecond)
+		s.send("GET /").is(429)
+		for _, change := range []func(){
+			func() { save(t, path, "") },
+			func() { save(t, path, first+"- {name: b, limt: 0/h}") },
+			func() { must(t, os.Remove(path)) },
+		} {
+			change()
+			time.Sleep(time.Minute)
+			s.send("GET /").is(429)
+		}
+		save(t, path, first)
+		time.Sleep(time.Second)
+		s.send("GET /").is(200)
+
+		logged, err := os.ReadFile(log.Name())
+		must(t, err)
+		for _, reason := range []string{"the file is empty", "weir.yaml:3: unknown setting", "reading the rules", "rules reloaded"} {
+			equal(t, "times logged: "+reason, strings.Count(string(logged), reason), 1)
+		}
+	})
+}
+
+func TestReloadsUnderLoadLoseNoCount(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "weir.yaml")
+	save(t, path, "rules: {name: a, limit: 1000/h}")
+	s := loadSite(t, path, silent)
+	var passed atomic.Int64
+	var clients sync.WaitGroup
+	for range 4 {
+		clients.Go(func() { passed.Add(int64(s.passes(500, "GET /"))) })
+	}
+	for i := range 50 {
+		save(t, path, fmt.Sprintf("rules: [{name: r%d, limit: 9999/h}, {name: a, limit: 1000/h}]", i))
+		must(t, s.Reload())
+	}
+	clients.Wait()
+	equal(t, "passed", passed.Load(), 1000)
+}
