@@ -17,7 +17,7 @@ func (o LimitOption) apply(c *config) error { return o.applyTo(&c.limits[0]) }
 
 func (o LimitOption) applyTo(l *limit) error {
 	if o == nil {
-		return errNilOption
+		return errors.New("an option is nil: leave it out")
 	}
 	return o(l)
 }

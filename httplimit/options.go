@@ -36,7 +36,7 @@ func (c *config) read(lim *weir.Limiter, options []Option) (err error) {
 	c.limits[0].keys = []Key{Address()}
 	for _, o := range options {
 		if o == nil {
-			return errNilOption
+			o = LimitOption(nil) // which reports itself
 		}
 		err = errors.Join(err, o.apply(c))
 	}
@@ -49,8 +49,6 @@ func (c *config) read(lim *weir.Limiter, options []Option) (err error) {
 	c.address.Logger, c.address.Setting = c.logger, `httplimit.WithTrustedProxies("private")`
 	return err
 }
-
-var errNilOption = errors.New("an option is nil: leave it out")
 
 func nilError(name string) error {
 	return fmt.Errorf("%s was given nil: pass a function, or leave it out", name)

@@ -1,9 +1,10 @@
 package httplimit
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http/httptrace"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -60,103 +61,37 @@ func (f *flight) trace(ctx context.Context) *httptrace.ClientTrace {
 	}
 }
 
-// waitToReplay takes a second permit or, at worst, waits until the server has
-// forgotten the last attempt and uses the first again. It must not join the line:
-// it holds a connection, which those ahead of it may need.
+// waitToReplay returns when the request has a permit to go again, or ctx has ended.
 func (f *flight) waitToReplay(ctx context.Context) {
-	limiter := f.transport.Limiter
-	forgotten := time.Now().Add(limiter.Limit().Window + lingerOf(limiter.Limit()))
-	for {
-		reservation, err := limiter.Reserve(ctx, f.key, f.cost)
-		pause := reservation.RetryAfter
-		switch {
-		case reservation.Allowed:
+	if f.permit.Load().keep() {
+		f.replaceOrReusePermit(ctx)
+		return
+	}
+	if reservation, err := weir.WaitAll(ctx, f.transport.Limiter.Charge(f.key, f.cost)); err == nil {
+		f.permit.Swap(f.newPermit(reservation)).arrived()
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		<-ctx.Done() // nothing else stops the replay
+	}
+}
+
+// replaceOrReusePermit does not join the line, since every other permit may be kept
+// by a request that needs this one's connection. At worst it waits until the server
+// has forgotten the last attempt, when the first permit is free to use again.
+func (f *flight) replaceOrReusePermit(ctx context.Context) {
+	first := f.permit.Load()
+	forgotten := time.Now().Add(first.limit.Window + lingerOf(first.limit))
+	for ctx.Err() == nil && time.Now().Before(forgotten) {
+		reservation, _ := f.transport.Limiter.Reserve(ctx, f.key, f.cost)
+		if reservation.Allowed {
 			f.permit.Swap(f.newPermit(reservation)).arrived()
-			pause = reservation.Delay
-		case err != nil || pause <= 0 || pause > time.Until(forgotten):
-			pause = time.Until(forgotten)
+			return
 		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(min(cmp.Or(reservation.RetryAfter, first.limit.Window), time.Until(forgotten))):
 		case <-ctx.Done():
-			return
-		}
-		if reservation.Allowed || !time.Now().Before(forgotten) {
-			return
 		}
 	}
-}
-
-// A permit keeps a request's cost charged until it has surely reached the server,
-// and then counts it from that moment.
-type permit struct {
-	limit  weir.Limit
-	charge weir.Charge // on a view that always admits
-
-	mu          sync.Mutex
-	reservation *weir.Reservation // nil once ended
-	timers      []*time.Timer
-}
-
-func (f *flight) newPermit(reservation *weir.Reservation) *permit {
-	limiter := f.transport.Limiter
-	p := &permit{limit: limiter.Limit(), reservation: reservation}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if a := p.limit.Algorithm; a == weir.Rolling || a == weir.SlidingLog {
-		p.charge = limiter.WithCount(weir.MaxCount).Charge(f.key, f.cost)
-		p.timers = append(p.timers, time.AfterFunc(p.limit.Window/2, p.refresh))
+	if first.transit != nil {
+		first.transit.Reset(f.transport.MaxTransit)
 	}
-	if transit := f.transport.MaxTransit; transit > 0 {
-		p.timers = append(p.timers, time.AfterFunc(transit, p.arrived))
-	}
-	return p
-}
-
-// refresh keeps the charge of a slow request from expiring. The new one is made
-// before the old is given back, so that no waiter can slip in between.
-func (p *permit) refresh() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.reservation == nil {
-		return
-	}
-	ctx := context.Background()
-	if fresh, _ := weir.ReserveAll(ctx, p.charge); fresh.Allowed {
-		_ = p.reservation.Cancel(ctx) // if this fails the cost counts twice, which errs strict
-		p.reservation = fresh
-	}
-	p.timers[0].Reset(p.limit.Window / 2)
-}
-
-func (p *permit) arrived() {
-	if linger := lingerOf(p.limit); linger > 0 {
-		time.AfterFunc(linger, func() { p.end((*weir.Reservation).Renew) })
-		return
-	}
-	p.end((*weir.Reservation).Renew)
-}
-
-// lingerOf returns how much longer than its window a server on the same limit may
-// remember a request; see [weir.Rolling].
-func lingerOf(limit weir.Limit) time.Duration {
-	const slots = 64
-	if limit.Algorithm == weir.Rolling && limit.Count > slots {
-		return limit.Window / slots
-	}
-	return 0
-}
-
-// end settles the permit, if it is still open.
-func (p *permit) end(settle func(*weir.Reservation, context.Context) error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.reservation == nil {
-		return
-	}
-	for _, timer := range p.timers {
-		timer.Stop()
-	}
-	_ = settle(p.reservation, context.Background()) // the limiter reports its store's outages
-	p.reservation = nil
 }

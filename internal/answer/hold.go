@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -27,7 +28,8 @@ type Holder struct {
 }
 
 // Hold waits for d and returns the request to go on with. It fails at once if the
-// holder is full, and as soon as the client leaves.
+// holder is full, and as soon as the client leaves. Over HTTP/1 that shows only if
+// no more than 64 KiB of the body has been sent.
 func (h *Holder) Hold(r *http.Request, d time.Duration) (*http.Request, error) {
 	if d <= 0 {
 		return r, nil
@@ -39,11 +41,11 @@ func (h *Holder) Hold(r *http.Request, d time.Duration) (*http.Request, error) {
 	ctx := r.Context()
 	// net/http notices that an HTTP/1 client has left only once the body is read.
 	if r.ProtoMajor == 1 && r.Body != nil && r.Body != http.NoBody {
-		body := &earlyBody{ReadCloser: r.Body, filled: make(chan struct{})}
+		body := &earlyBody{ReadCloser: r.Body, filled: make(chan struct{}), arriving: r.Trailer, trailer: r.Trailer.Clone()}
+		r = r.WithContext(ctx)
+		r.Body, r.Trailer = body, body.trailer
 		go body.fill()
 		defer body.stop.Store(true)
-		r = r.WithContext(ctx)
-		r.Body = body
 	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
@@ -61,6 +63,10 @@ type earlyBody struct {
 	filled chan struct{} // closed when start and err pass from fill to Read
 	start  bytes.Buffer
 	err    error
+
+	// Reaching the end fills in arriving, which the handler must not see change
+	// until it has reached the end itself.
+	arriving, trailer http.Header
 }
 
 func (b *earlyBody) fill() {
@@ -73,13 +79,16 @@ func (b *earlyBody) fill() {
 	}
 }
 
-func (b *earlyBody) Read(p []byte) (int, error) {
+func (b *earlyBody) Read(p []byte) (n int, err error) {
 	<-b.filled
-	switch {
-	case b.start.Len() > 0:
+	if b.start.Len() > 0 {
 		return b.start.Read(p)
-	case b.err != nil:
-		return 0, b.err
 	}
-	return b.ReadCloser.Read(p)
+	if err = b.err; err == nil {
+		n, err = b.ReadCloser.Read(p)
+	}
+	if err == io.EOF {
+		maps.Copy(b.trailer, b.arriving)
+	}
+	return n, err
 }

@@ -101,7 +101,7 @@ func (r *Report) newResponse() *response {
 	})
 	free := x.text[:]
 	if r.Omit&Legacy == 0 {
-		x.legacy, free = &x.legacyValues, x.legacyValues.format(&r.Tightest.Decision, free)
+		x.legacy, free = &x.legacyValues, x.format(&r.Tightest.Decision, free)
 	}
 	x.lists = &x.listValues
 	x.listValues[0], free = freeze(r.appendList(free[:0], false))

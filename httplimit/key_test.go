@@ -1,0 +1,174 @@
+package httplimit_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir/httplimit"
+)
+
+func TestWhoSharesALimit(t *testing.T) {
+	type options = []httplimit.Option
+	type requests = []*http.Request
+	each := func(n int, request func(i int) *http.Request) (all requests) {
+		for i := range n {
+			all = append(all, request(i+1))
+		}
+		return all
+	}
+	xff := func(format string, i int) string { return fmt.Sprintf("X-Forwarded-For: "+format, i) }
+	trusting := options{httplimit.WithTrustedProxies("private")}
+	byHeader := options{httplimit.WithKey(httplimit.Header("x-api-key"))}
+
+	// Under a limit of one, as many requests pass as there are keys.
+	for _, c := range []struct {
+		name     string
+		options  options
+		requests requests
+		keys     int
+	}{
+		{"forged entries on one line", trusting, each(9, func(i int) *http.Request {
+			return from(proxy, xff("198.51.100.%d, 203.0.113.7", i))
+		}), 1},
+		{"forged entries on two lines", trusting, each(9, func(i int) *http.Request {
+			return from(proxy, xff("198.51.100.%d", i), "X-Forwarded-For: 203.0.113.7")
+		}), 1},
+		{"clients of a trusted proxy", trusting, each(9, func(i int) *http.Request { return from(proxy, xff("198.51.100.%d", i)) }), 9},
+		{"a peer that is not trusted", trusting, each(9, func(i int) *http.Request { return from(alice, xff("198.51.100.%d", i)) }), 1},
+		{"nobody is trusted by default", nil, each(9, func(i int) *http.Request { return from(proxy, xff("198.51.100.%d", i)) }), 1},
+		{"junk for an address", trusting, each(9, func(i int) *http.Request {
+			return from(proxy, xff("198.51.100.%[1]d, junk%[1]d", i))
+		}), 1},
+		{"a CDN's header", append(trusting, httplimit.WithAddressHeader("cf-connecting-ip")), requests{
+			from(proxy, "CF-Connecting-IP: 192.0.2.1", xff("198.51.100.%d", 1)),
+			from(proxy, "CF-Connecting-IP: 192.0.2.1", xff("198.51.100.%d", 2)),
+			from(proxy, "CF-Connecting-IP: 192.0.2.2", xff("198.51.100.%d", 3)),
+		}, 2},
+		{"ports", nil, requests{
+			from("203.0.113.7:1001"), from("203.0.113.7:1002"), from("[2001:db8::1]:1001"), from("[2001:db8::1]:1002"),
+		}, 2},
+		{"one /56", nil, each(100, func(i int) *http.Request { return from(fmt.Sprintf("[2001:db8:0:1%02x::%[1]x]:1", i)) }), 1},
+		{"another prefix length", options{httplimit.WithIPv6Prefix(64)}, requests{
+			from("[2001:db8:0:1::1]:1"), from("[2001:db8:0:1::2]:1"), from("[2001:db8:0:2::1]:1"),
+		}, 2},
+		{"mapped", nil, requests{from("[::ffff:192.0.2.1]:1"), from("[::ffff:192.0.2.2]:1"), from("192.0.2.1:1")}, 2},
+		{"NAT64", nil, requests{from("[64:ff9b::c000:203]:1"), from("[64:ff9b::c000:204]:1")}, 2},
+		{"peers without an address", nil, requests{from("@"), from(""), from("/tmp/a"), from("@b"), from("pipe")}, 1},
+		{"a header", byHeader, requests{from(alice, "X-Api-Key: a"), from(bob, "X-Api-Key: a"), from(bob, "X-Api-Key: b")}, 2},
+		{"no header", byHeader, requests{from(alice), from(alice, "X-Api-Key: "), from(bob)}, 2},
+		{"a header that names another's address", byHeader, requests{
+			from(alice), from("[2001:db8::1]:1"), from("@"),
+			from(bob, "X-Api-Key: 203.0.113.7"), from(bob, "X-Api-Key: =203.0.113.7"),
+			from(bob, "X-Api-Key: 2001:db8::/56"), from(bob, "X-Api-Key: local"),
+		}, 7},
+		{"two parts", options{httplimit.WithKey(httplimit.Header("A"), httplimit.Header("B"))}, requests{
+			from(alice, "A: a:b", "B: c"), from(alice, "A: a", "B: b:c"),
+			from(alice, "A: a+b", "B: c"), from(alice, "A: a", "B: b+c"), from(bob, "A: a", "B: b+c"),
+		}, 4},
+		{"a cookie", options{httplimit.WithKey(httplimit.Cookie("id"))}, requests{
+			from(alice, "Cookie: id=ann"), from(bob, `Cookie: x=1; id="%61nn"`), from(bob, "Cookie: id=ben"),
+		}, 2},
+		{"a parameter", options{httplimit.WithKey(httplimit.Query("id"))}, requests{
+			from(alice, "/?id=ann"), from(bob, "/?x=1&%69d=%61nn"), from(bob, "/?id=ben"),
+		}, 2},
+		{"global", options{httplimit.WithKey(httplimit.Global())}, requests{from(alice), from(bob)}, 1},
+		{"the host", options{httplimit.WithKey(httplimit.Header("host"))}, requests{from(alice), from(bob)}, 1},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			_, quiet := newLog()
+			for _, count := range []int{1, 5} {
+				h := guard(t, perMinute(t, int64(count)), answerOK, append(slices.Clip(c.options), quiet)...)
+				passed := 0
+				for _, r := range slices.Repeat(c.requests, count+1) {
+					if send(h, r).Code == http.StatusOK {
+						passed++
+					}
+				}
+				if passed != c.keys*count {
+					t.Errorf("at %d/min, %d passed; want %d", count, passed, c.keys*count)
+				}
+			}
+		})
+	}
+}
+
+func TestKeySentTwice(t *testing.T) {
+	for _, c := range []struct {
+		key             httplimit.Key
+		same, different *http.Request
+	}{
+		{httplimit.Header("Id"), from(alice, "Id: a", "Id: a"), from(alice, "Id: a", "Id: b")},
+		{httplimit.Cookie("id"), from(alice, "Cookie: id=a; id=a"), from(alice, "Cookie: id=a", "Cookie: id=b")},
+		{httplimit.Query("id"), from(alice, "/?id=a&id=a"), from(alice, "/?id=&id=b")},
+	} {
+		reached := 0
+		h := guard(t, perMinute(t, 5), func(http.ResponseWriter, *http.Request) { reached++ }, httplimit.WithKey(c.key))
+		expect(t, h, c.same, http.StatusOK)
+		if body := expect(t, h, c.different, http.StatusBadRequest).Body.String(); !strings.Contains(body, "send it once") || reached != 1 {
+			t.Errorf("the handler ran %d times, and the body is %s", reached, body)
+		}
+	}
+}
+
+func TestKeysAreThoseOfTheLimiter(t *testing.T) {
+	lim := perMinute(t, 5)
+	h := guard(t, lim, answerOK, httplimit.WithKey(httplimit.Header("User")))
+	send(h, from(alice))
+	send(h, from("[2001:db8:0:1ff::1]:1"))
+	send(h, from(alice, "User: ann@example.com"))
+	for _, key := range []string{"203.0.113.7", "2001:db8:0:100::/56", "ann@example.com"} {
+		if n := used(t, lim, key); n != 1 {
+			t.Errorf("%s has used %d, want 1", key, n)
+		}
+	}
+}
+
+func TestUntrustedProxyIsLoggedOnce(t *testing.T) {
+	log, logged := newLog()
+	h := guard(t, perMinute(t, 5), answerOK, logged)
+	send(h, from(alice, "X-Forwarded-For: 192.0.2.1"))
+	send(h, from(proxy, "Accept: */*"))
+	if log.Len() > 0 {
+		t.Fatalf("logged with no sign of a proxy: %s", log)
+	}
+	send(h, from(proxy, "X-Forwarded-For: 192.0.2.1"))
+	send(h, from(proxy, "X-Forwarded-For: 192.0.2.1"))
+	if strings.Count(log.String(), "WithTrustedProxies") != 1 || !strings.Contains(log.String(), proxy) {
+		t.Errorf("want one line that names the peer and the option, got: %s", log)
+	}
+}
+
+func TestProxyOnAUnixSocket(t *testing.T) {
+	listener, err := net.Listen("unix", filepath.Join(t.TempDir(), "s"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	lim := perMinute(t, 5)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{
+		Handler: guard(t, lim, answerOK, httplimit.WithTrustedProxies("unix")),
+	}}
+	server.Start()
+	defer server.Close()
+	client := &http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+		return net.Dial("unix", listener.Addr().String())
+	}}}
+	for forwarded, key := range map[string]string{"192.0.2.1": "192.0.2.1", "": "local"} {
+		r, _ := http.NewRequest(http.MethodGet, "http://app.test/", nil)
+		r.Header.Set("X-Forwarded-For", forwarded)
+		resp, err := client.Do(r)
+		if err != nil {
+			t.Fatal(err)
+		}
+		resp.Body.Close()
+		if n := used(t, lim, key); n != 1 {
+			t.Errorf("%s has used %d, want 1", key, n)
+		}
+	}
+}
