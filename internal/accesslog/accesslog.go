@@ -62,6 +62,20 @@ func Open(names []string, o Options) (*Log, error) {
 	return l, nil
 }
 
+// IsLog reports whether path is a regular file with requests in it.
+func IsLog(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || path == "-" {
+		return false
+	}
+	resolver, _ := clientip.New(clientip.Config{}) // the defaults are valid
+	l, err := Open([]string{path}, Options{Resolver: resolver})
+	if err != nil {
+		return false
+	}
+	defer l.Close()
+	return l.Clients() > 0
+}
+
 func (l *Log) open(names []string) error {
 	var opened []os.FileInfo
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {

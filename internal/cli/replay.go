@@ -91,15 +91,11 @@ func (c *replayCommand) logOptions(con *console) (o accesslog.Options, err error
 	return o, c.checkOutputs()
 }
 
-// checkOutputs saves a log from "--html access.log", which is one slip away.
+// checkOutputs saves the first log from "weir replay --html *.log", which is one slip away.
 func (c *replayCommand) checkOutputs() error {
 	for _, output := range []string{c.HTML, c.Refusals} {
-		written, err := os.Stat(output)
-		if err == nil && slices.ContainsFunc(slices.Concat(c.Logs, []string{c.Config}), func(input string) bool {
-			read, err := os.Stat(input)
-			return err == nil && os.SameFile(read, written)
-		}) {
-			return fmt.Errorf("%s is both read and written: give the output another name", output)
+		if output != "" && (slices.Contains(c.Logs, output) || output == c.Config || accesslog.IsLog(output)) {
+			return fmt.Errorf("%s is a log or the rules, and would be overwritten: give the output another name", output)
 		}
 	}
 	return nil

@@ -1,0 +1,164 @@
+//go:build unix
+
+// Command replay times weir replay on logs that it makes up, beside awk counting
+// the first field of the same files. The logs take 3.5 GB.
+//
+//	go run ./replay
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"text/tabwriter"
+	"time"
+)
+
+var (
+	lines  = flag.Int("lines", 1_000_000, "lines in a log")
+	rounds = flag.Int("rounds", 3, "runs of each command, taken in turn; the median is shown")
+	only   = flag.String("only", "", "run only the work whose name matches this expression")
+	keep   = flag.String("dir", "", "keep the logs here, and use them again")
+	binary = flag.String("weir", "", "the program to time; by default it is built")
+)
+
+const rules = `
+exempt: {paths: [/health]}
+rules:
+  - {name: everyone, limit: 600/min}
+  - {name: login, match: {methods: [POST], path: /login}, limit: 5/min, ban: 15m, refund_on: [204]}
+  - {name: api, match: {path: /api/*}, limit: [10/s, 1000/h]}
+`
+
+type workload struct {
+	name, format, flags string
+	times, clients      int
+}
+
+const oneAlgorithm = "--limit 100/min --algorithm rolling"
+
+var workloads = []workload{
+	{"Combined, one algorithm", "log", oneAlgorithm, 1, 50_000},
+	{"Combined, all six", "log", "--limit 100/min", 1, 50_000},
+	{"Combined, no limit given", "log", "", 1, 50_000},
+	{"Combined, three rules", "log", "--config weir.yaml", 1, 50_000},
+	{"1,000 clients, one algorithm", "log", oneAlgorithm, 1, 1000},
+	{"1,000 clients, all six", "log", "--limit 100/min", 1, 1000},
+	{"1,000,000 clients, one algorithm", "log", oneAlgorithm, 1, 1_000_000},
+	{"1,000,000 clients, all six", "log", "--limit 100/min", 1, 1_000_000},
+	{"gzip, one algorithm", "log.gz", oneAlgorithm, 1, 50_000},
+	{"JSON lines, one algorithm", "json", oneAlgorithm, 1, 50_000},
+	{"ten times the lines, one algorithm", "log", oneAlgorithm, 10, 50_000},
+	{"ten times the lines, all six", "log", "--limit 100/min", 10, 50_000},
+}
+
+func main() {
+	flag.Parse()
+	if err := run(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run() error {
+	chosen, err := regexp.Compile(*only)
+	if err != nil {
+		return err
+	}
+	scratch, err := os.MkdirTemp("", "weir-replay")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	dir := cmp.Or(*keep, scratch)
+	if err := os.WriteFile(filepath.Join(dir, "weir.yaml"), []byte(rules), 0o666); err != nil {
+		return err
+	}
+	if *binary == "" {
+		*binary = filepath.Join(scratch, "weir")
+		if out, err := exec.Command("go", "build", "-C", "..", "-o", *binary, "./cmd/weir").CombinedOutput(); err != nil {
+			return fmt.Errorf("building weir: %w\n%s", err, out)
+		}
+	}
+
+	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	defer out.Flush()
+	fmt.Fprintln(out, "work\tclients seen\tawk\tweir\tratio\tweir's CPU\tweir's memory")
+	for _, w := range workloads {
+		if chosen.MatchString(w.name) {
+			row, err := w.measure(dir)
+			if err != nil {
+				return fmt.Errorf("%s: %w", w.name, err)
+			}
+			fmt.Fprintln(out, row)
+		}
+	}
+	return nil
+}
+
+func (w workload) measure(dir string) (row string, err error) {
+	total := w.times * *lines
+	name := fmt.Sprintf("%d-%d.%s", total, w.clients, w.format)
+	if err := generate(filepath.Join(dir, name), total, w.clients); err != nil {
+		return "", err
+	}
+	awk := []string{"awk", "{c[$1]++}", name}
+	if w.format == "log.gz" {
+		awk = []string{"sh", "-c", "gzip -dc " + name + " | awk '{c[$1]++}'"}
+	}
+	weir := append([]string{*binary, "replay", "--json", name}, strings.Fields(w.flags)...)
+
+	var runs [2][]timing
+	for range max(*rounds, 1) {
+		for i, command := range [][]string{awk, weir} {
+			t, err := timeCommand(dir, command)
+			if err != nil {
+				return "", err
+			}
+			runs[i] = append(runs[i], t)
+		}
+	}
+	theirs, ours := median(runs[0]), median(runs[1])
+	var report struct{ Requests, Clients int }
+	if err := json.Unmarshal(ours.output, &report); err != nil || report.Requests != total {
+		return "", cmp.Or(err, fmt.Errorf("replayed %d of %d lines", report.Requests, total))
+	}
+	return fmt.Sprintf("%s\t%d\t%.2f s\t%.2f s\t%.2f\t%.2f s\t%d MB", w.name, report.Clients,
+		theirs.wall.Seconds(), ours.wall.Seconds(), ours.wall.Seconds()/theirs.wall.Seconds(), ours.cpu.Seconds(), ours.memory/1e6), nil
+}
+
+type timing struct {
+	wall, cpu time.Duration
+	memory    int64
+	output    []byte
+}
+
+func timeCommand(dir string, command []string) (timing, error) {
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Dir, cmd.Stderr = dir, os.Stderr
+	began := time.Now()
+	output, err := cmd.Output()
+	if err != nil {
+		return timing{}, err
+	}
+	state := cmd.ProcessState
+	t := timing{time.Since(began), state.UserTime() + state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss, output}
+	if runtime.GOOS != "darwin" {
+		t.memory *= 1024
+	}
+	return t, nil
+}
+
+func median(runs []timing) timing {
+	slices.SortFunc(runs, func(a, b timing) int { return cmp.Compare(a.wall, b.wall) })
+	return runs[len(runs)/2]
+}
