@@ -80,8 +80,11 @@ func (v *Verdict) fill(charges []Charge, claims []claim) {
 		if v.Each[i] = c.decision; i > 0 && c.decision.outranks(&v.Each[v.Index]) {
 			v.Index = i
 		}
+		if v.Index == i {
+			v.Limiter = c.limiter
+		}
 	}
-	v.Decision, v.Limiter = v.Each[v.Index], charges[v.Index].limiter
+	v.Decision = v.Each[v.Index]
 	for i := range v.Each {
 		v.Degraded = v.Degraded || v.Each[i].Degraded
 		if v.Allowed {

@@ -43,7 +43,7 @@ func claimAll(claims []claim, charges []Charge) ([]claim, error) {
 			c = &claims[len(claims)-1]
 			c.limiter, c.key, c.memory, c.hash = l, charge.key, l.memory, hashKey(l.nameHash, charge.key)
 		}
-		if l.quota.capacity < c.limiter.quota.capacity {
+		if q, held := &l.quota, &c.limiter.quota; q.capacity < held.capacity || q.capacity == held.capacity && q.count < held.count {
 			c.limiter = l
 		}
 		c.quota = &c.limiter.quota
@@ -114,12 +114,18 @@ func decide(ctx context.Context, kind OpKind, claims []claim) error {
 	if compareGroups(&claims[0], &claims[len(claims)-1]) == 0 {
 		return decideGroup(ctx, kind, claims)
 	}
+	return decideInTurn(ctx, kind, claims, len(claims))
+}
+
+// decideInTurn decides one group of at most groupSize claims at a time, and
+// refunds the earlier groups if a later one refuses.
+func decideInTurn(ctx context.Context, kind OpKind, claims []claim, groupSize int) error {
 	if kind == OpTake && claims[0].ticket.ID == 0 {
 		offerTickets(claims)
 	}
 	var failure error
 	for start, end := 0, 0; start < len(claims); start = end {
-		for end < len(claims) && compareGroups(&claims[start], &claims[end]) == 0 {
+		for end < min(len(claims), start+groupSize) && compareGroups(&claims[start], &claims[end]) == 0 {
 			end++
 		}
 		failure = errors.Join(failure, decideGroup(ctx, kind, claims[start:end]))
@@ -178,6 +184,9 @@ func undo(ctx context.Context, claims []claim) {
 	}
 	// A refund that fails leaves the key charged, which errs strict.
 	_ = decide(ctx, OpSettle, refunds)
+	for i := range claims {
+		claims[i].limiter.lines.wake(claims[i].key)
+	}
 }
 
 // report tells the observers how a call that charges has ended.

@@ -34,7 +34,9 @@ const maxNameBytes = 200
 func New(name string, limit Limit, options ...Option) (*Limiter, error) {
 	f := &family{name: name, limit: limit, config: config{nodes: 1, timeout: defaultTimeout}}
 	for _, option := range options {
-		option(&f.config)
+		if option != nil {
+			option(&f.config)
+		}
 	}
 	if err := f.open(); err != nil {
 		return nil, fmt.Errorf("weir: limiter %.*q: %w", maxNameBytes, name, err)
@@ -57,7 +59,9 @@ func (f *family) open() error {
 	case nil:
 		f.memory = newMemoryStore(DefaultMemory)
 	case *MemoryStore:
-		f.memory = store
+		if f.memory = store; store.shards == nil {
+			return errors.New("make a MemoryStore with NewMemoryStore")
+		}
 	default:
 		if f.clock != nil {
 			return errors.New("WithClock cannot be used with a shared store, which has its server's clock")
@@ -68,6 +72,7 @@ func (f *family) open() error {
 		}
 		f.link = linkTo(store)
 		f.memory = f.link.local
+		raise(&f.link.longestTimeout, int64(f.timeout))
 	}
 	return f.memory.useClock(f.clock != nil)
 }

@@ -111,6 +111,7 @@ func TestChargesToOneStateAddUp(t *testing.T) {
 		v, err := weir.AllowAll(t.Context(), s.lim.WithCount(9).Charge(key, 1), s.lim.Charge(key, 1))
 		must(t, err)
 		expect(t, "allowed", v.Allowed, want)
+		expect(t, "tightest", v.Limiter, s.lim)
 	}
 	s.passes(1)
 }
@@ -155,6 +156,8 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		"needs a calendar":                   {limit: weir.Limit{Window: day, Zone: time.UTC}},
 		"ban -1s":                            {fine, []weir.Option{weir.WithBan(-time.Second)}},
 		"given nil":                          {fine, []weir.Option{weir.WithStore(nil)}},
+		"was given nil":                      {fine, []weir.Option{nil, weir.WithStore((*mapStore)(nil))}},
+		"with NewMemoryStore":                {fine, []weir.Option{weir.WithStore(new(weir.MemoryStore))}},
 		"timeout 0s":                         {fine, []weir.Option{weir.WithTimeout(0)}},
 		"node count 0":                       {fine, []weir.Option{weir.WithNodes(0)}},
 		"server's clock":                     {fine, []weir.Option{weir.WithStore(newMapStore()), clock}},

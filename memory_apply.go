@@ -18,15 +18,14 @@ func (m *MemoryStore) take(hash uint64, q *quota, clock, cost int64, bans bool, 
 	before := r.bytes()
 	switch {
 	case r.admitBusy(q, clock, cost, d):
-		r.rank = rankOf(d.Used, q)
-	case !bans && r.refuseUsedUp(q, clock, cost, d):
-		r.rank = pinned
-	default:
-		if !m.decide(at, r, q, clock, cost, bans, d) {
-			sh.mu.Unlock()
-			return false
-		}
+	case !bans && r.rank >= pinned && r.refuseUsedUp(q, clock, cost, d):
+		sh.mu.Unlock()
+		return true
+	case !m.decide(at, r, q, clock, cost, bans, d):
+		sh.mu.Unlock()
+		return false
 	}
+	r.rerank(q, clock, d)
 	if r.isSpilled && r.bytes() != before || !r.isSpilled && !at.repack(r) {
 		m.save(sh, at, hash, r, before)
 	}
@@ -37,16 +36,21 @@ func (m *MemoryStore) take(hash uint64, q *quota, clock, cost int64, bans bool, 
 func (m *MemoryStore) decide(at place, r *record, q *quota, clock, cost int64, bans bool, d *Decision) (done bool) {
 	used := r.used(q, clock)
 	if r.fits(q, clock, used, cost) {
-		if done = m.isRoomy(q) || m.hasRoom(at, r, q); done {
+		if done = m.isRoomy(q, 0) || m.lack(at, r, q, 0) == 0; done {
 			r.admit(q, clock, used, cost, d)
-			r.rank = rankOf(d.Used, q)
 		}
 	} else if done = !bans || r.banned(clock); done {
-		if r.refuse(q, clock, used, cost, d); !d.Never {
-			r.rank = pinned
-		}
+		r.refuse(q, clock, used, cost, d)
 	}
 	return done
+}
+
+// chargedAt returns the time of a key's latest charge, or longAgo.
+func (m *MemoryStore) chargedAt(hash uint64) int64 {
+	sh := &m.shards[m.shardIndex(hash)]
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	return sh.find(hash).record(new(record)).at
 }
 
 // tryOne carries out an operation on one key. It returns the bytes that it
@@ -55,12 +59,12 @@ func (m *MemoryStore) tryOne(kind OpKind, hash uint64, p *step) (need int64) {
 	sh := &m.shards[m.shardIndex(hash)]
 	sh.mu.Lock()
 	at := sh.find(hash)
-	r := at.spilled
-	if r == nil {
-		r = at.unpack(new(record))
-	}
+	r := at.record(new(record))
 	fits := p.measure(kind, &r.state)
-	if need = m.lack(kind, fits, p, at, r); need == 0 {
+	if !m.isRoomy(p.quota, 0) && p.adds(kind, fits, &r.state) {
+		need = m.lack(at, r, p.quota, 0)
+	}
+	if need == 0 {
 		if before := r.bytes(); r.finish(kind, fits, p) {
 			m.save(sh, at, hash, r, before)
 		}
@@ -69,25 +73,19 @@ func (m *MemoryStore) tryOne(kind OpKind, hash uint64, p *step) (need int64) {
 	return need
 }
 
-// lack returns the bytes that a step needs and cannot have, or 0.
-func (m *MemoryStore) lack(kind OpKind, allFit bool, p *step, at place, r *record) int64 {
-	if m.isRoomy(p.quota) || !p.adds(kind, allFit, &r.state) || m.hasRoom(at, r, p.quota) {
-		return 0
-	}
-	return at.growth(r, p.quota)
-}
-
 // finish carries a step out, and reports whether the record needs saving.
 func (r *record) finish(kind OpKind, allFit bool, p *step) bool {
 	changed := p.finish(kind, allFit, &r.state)
-	switch {
-	case kind == OpTake && !p.fits && !p.decision.Never:
-		r.rank = pinned
-		return true
-	case changed:
-		r.rank = rankOf(r.used(p.quota, p.clock), p.quota)
+	if kind == OpReset || !changed && (kind != OpTake || p.fits) {
+		return changed
 	}
-	return changed
+	d := &p.decision
+	if kind == OpSettle {
+		d = &Decision{Allowed: true}
+		r.describe(p.quota, p.clock, r.used(p.quota, p.clock), d)
+	}
+	r.rerank(p.quota, p.clock, d)
+	return true
 }
 
 // applyInMemory carries out one operation atomically, even across stores. If a
@@ -101,11 +99,12 @@ func applyInMemory(kind OpKind, claims []claim) {
 			return
 		}
 		c := &claims[blocked]
-		evicted, retry := c.memory.makeRoom(c.hash, need, &s)
+		evicted, retry := c.memory.makeRoom(c.hash, need, claims, &s)
 		c.evicted += evicted
 		if !retry {
 			tryInMemory(OpPeek, claims)
 			c.decision.refuseDegraded()
+			c.memory.pin(c.hash)
 			return
 		}
 	}
@@ -133,7 +132,7 @@ func trySeveral(kind OpKind, claims []claim) (blocked int, need int64) {
 	cells := slices.Grow(make([]cell, 0, usualClaims), len(claims))[:len(claims)]
 	recordOf := func(i int) *record { return cmp.Or(cells[i].spilled, &cells[i].unpacked) }
 
-	allFit := true
+	allFit, others := true, usualGrowth*int64(len(claims)-1)
 	for i := range claims {
 		c := &claims[i]
 		if cells[i].place = c.shard().find(c.hash); cells[i].spilled == nil {
@@ -143,7 +142,10 @@ func trySeveral(kind OpKind, claims []claim) (blocked int, need int64) {
 	}
 	for i := range claims {
 		c := &claims[i]
-		if need := c.memory.lack(kind, allFit, &c.step, cells[i].place, recordOf(i)); need > 0 {
+		if c.memory.isRoomy(c.quota, others) || !c.adds(kind, allFit, &recordOf(i).state) {
+			continue
+		}
+		if need := c.memory.lack(cells[i].place, recordOf(i), c.quota, others); need > 0 {
 			return i, need
 		}
 	}

@@ -12,6 +12,12 @@ const (
 	// evictionShare is how much of a segment one eviction takes, 1/8. It spreads
 	// the cost of ranking the segment over the keys that then fit.
 	evictionShare = 8
+	// evictionBand keeps that batch to keys that have used within about a quarter
+	// more than the least used, so that a flood of light keys takes no heavy ones.
+	evictionBand = 4
+	// usualGrowth is the bytes allowed for each further key of one operation: a
+	// record, its first ring and its share of the table.
+	usualGrowth = 320
 	// jamAfter segments in a row with nothing to give mean that the store is
 	// jammed with keys that cannot go.
 	jamAfter = 32
@@ -23,18 +29,35 @@ const (
 	jamPause = 10_000
 )
 
-// isRoomy is a cheap test that there is room for any charge but a sliding log's.
-func (m *MemoryStore) isRoomy(q *quota) bool {
-	return m.bytes.Load() < m.budget/2 && q.algorithm != SlidingLog
+// isRoomy is a cheap test that there is room for any charge but a sliding log's,
+// and for extra bytes besides.
+func (m *MemoryStore) isRoomy(q *quota, extra int64) bool {
+	return m.bytes.Load()+extra < m.budget/2 && q.algorithm != SlidingLog
 }
 
-// hasRoom reports whether one more charge to r keeps the store within its budget.
-func (m *MemoryStore) hasRoom(at place, r *record, q *quota) bool {
-	bytes, budget := at.growth(r, q), m.budget
+// lack returns the bytes needed for one more charge to r and extra besides, if
+// the budget does not have them, and otherwise 0.
+func (m *MemoryStore) lack(at place, r *record, q *quota, extra int64) int64 {
+	need, budget := at.growth(r, q), m.budget
 	if at.needsSlots() {
 		budget -= budget / newcomerReserve
 	}
-	return bytes == 0 || m.bytes.Load()+bytes <= budget
+	if need == 0 || m.bytes.Load()+need+extra <= budget {
+		return 0
+	}
+	return need + extra
+}
+
+// pin keeps a key that was refused for lack of room, like any other refused key.
+func (m *MemoryStore) pin(hash uint64) {
+	sh := &m.shards[m.shardIndex(hash)]
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	at := sh.find(hash)
+	r := at.record(new(record))
+	if r.rank = pinned; !r.isSpilled {
+		at.repack(r)
+	}
 }
 
 // A search is one call's effort to make room.
@@ -42,13 +65,13 @@ type search struct{ tried, fruitless int }
 
 // makeRoom evicts from one segment, and reports whether to try again. It begins
 // with the key's own, where freed slots are used again without allocating.
-func (m *MemoryStore) makeRoom(hash uint64, need int64, s *search) (evicted int64, retry bool) {
+func (m *MemoryStore) makeRoom(hash uint64, need int64, claims []claim, s *search) (evicted int64, retry bool) {
 	now := m.now()
-	if since := now - m.jammedAt.Load(); 0 <= since && since < jamPause || need > max(m.budget/largestGrowth, MinMemory) {
+	if since := now.steady - m.jammedAt.Load(); 0 <= since && since < jamPause || need > max(m.budget/largestGrowth, MinMemory) {
 		return 0, false
 	}
 	if s.fruitless == jamAfter {
-		m.jammedAt.Store(now)
+		m.jammedAt.Store(now.steady)
 		return 0, false
 	}
 	if s.tried++; s.tried > 1 {
@@ -59,7 +82,7 @@ func (m *MemoryStore) makeRoom(hash uint64, need int64, s *search) (evicted int6
 	defer sh.mu.Unlock()
 	g := sh.find(hash).segment
 	keys := g.keys
-	evicted, freed := g.evict(now)
+	evicted, freed := g.evict(now, claims)
 	if slots := slotsFor(g.keys); s.tried > 1 && slots < len(g.hashes) {
 		freed -= g.resize(slots)
 	}
@@ -72,35 +95,39 @@ func (m *MemoryStore) makeRoom(hash uint64, need int64, s *search) (evicted int6
 }
 
 // evict deletes what has expired and, if that is little, the live keys that
-// matter least. Hashing makes a segment a fair sample of the store.
-func (g *segment) evict(now int64) (evicted, freed int64) {
-	keys := g.keys
-	freed = g.deleteIf(func(s standing) bool { return s.lifetime() <= now })
+// matter least. Hashing makes a segment a fair sample of the store. The claims'
+// own keys stay, or a key could start afresh by asking for room.
+func (g *segment) evict(now moment, claims []claim) (evicted, freed int64) {
+	evictable := func(s standing) bool {
+		for i := range claims {
+			if claims[i].hash == s.hash {
+				return false
+			}
+		}
+		return s.stayTime <= 0
+	}
+	keys, worths, lowest := g.keys, make([]uint64, 0, maxSlots), pinned
+	freed = g.each(now, func(s standing) bool {
+		if s.life > 0 && evictable(s) {
+			worths, lowest = append(worths, s.worth()), min(lowest, s.rank)
+		}
+		return s.life > 0
+	})
 	wanted := keys/evictionShare + 1 - (keys - g.keys)
-	if wanted <= 0 {
-		return 0, freed
-	}
-	worths := make([]uint64, 0, maxSlots)
-	for i, h := range g.hashes {
-		if h == 0 {
-			continue
-		}
-		if worth, ok := g.standing(i).worth(now); ok {
-			worths = append(worths, worth)
-		}
-	}
-	if len(worths) == 0 {
+	if wanted <= 0 || len(worths) == 0 {
 		return 0, freed
 	}
 	cutoff := quantile(worths, wanted)
 	keys, ties := g.keys, wanted
-	freed += g.deleteIf(func(s standing) bool {
-		worth, ok := s.worth(now)
-		if ok && worth == cutoff {
-			ties--
-			return ties >= 0
+	freed += g.each(now, func(s standing) bool {
+		if s.worth() > cutoff || s.rank > lowest+evictionBand || !evictable(s) {
+			return true
 		}
-		return ok && worth < cutoff
+		if s.worth() == cutoff {
+			ties--
+			return ties < 0
+		}
+		return false
 	})
 	return int64(keys - g.keys), freed
 }
@@ -115,7 +142,5 @@ func quantile(values []uint64, n int) uint64 {
 }
 
 // worth orders live keys by rank and then by the time they have left, so that
-// among equals the oldest goes. It is not ok for a key that must stay.
-func (s standing) worth(now int64) (worth uint64, ok bool) {
-	return uint64(s.rank)<<53 | uint64(min(s.expires-now, forever)), s.rank != pinned && s.bannedUntil <= now
-}
+// among equals the oldest goes.
+func (s standing) worth() uint64 { return uint64(s.rank)<<53 | uint64(min(s.life, forever)) }

@@ -18,6 +18,8 @@ const (
 	sweepDelay = 3 * sweepGrace
 	// sweepFloor is the size below which a store is not worth a timer.
 	sweepFloor = 16 << 10
+	// longestSweepDelay bounds the timers that are out of date and yet to fire.
+	longestSweepDelay = 10 * time.Minute
 	// injectedSweepDelay spaces sweeps in real time, however fast an injected clock runs.
 	injectedSweepDelay = 100 * time.Millisecond
 	// sweepPending is the due time while that delay runs.
@@ -44,13 +46,14 @@ func (m *MemoryStore) useClock(injected bool) error {
 	return nil
 }
 
-// now returns a time that no live key has passed. It never calls an injected
-// clock, which need not be safe for use from another goroutine.
-func (m *MemoryStore) now() int64 {
+// now never calls an injected clock, which need not be safe for use from
+// another goroutine.
+func (m *MemoryStore) now() moment {
 	if m.clockKind.Load() == clockInjected {
-		return m.seen.Load()
+		seen := m.seen.Load()
+		return moment{seen, seen}
 	}
-	return min(steadyClock(), time.Now().UnixMicro())
+	return moment{steadyClock(), time.Now().UnixMicro()}
 }
 
 // see notes a reading of an injected clock, which no timer can wait for.
@@ -73,7 +76,7 @@ func (m *MemoryStore) sweepAfter(expiry int64) {
 		}
 	}
 	if m.clockKind.Load() != clockInjected {
-		m.setTimer(toDuration(expiry+sweepDelay-m.now()), expiry)
+		m.setTimer(min(toDuration(expiry+sweepDelay-m.now().steady), longestSweepDelay), expiry)
 	}
 }
 
@@ -89,24 +92,22 @@ func (m *MemoryStore) setTimer(delay time.Duration, due int64) {
 }
 
 func (m *MemoryStore) sweep() {
-	cutoff := m.now() - sweepGrace
-	soonest := int64(math.MaxInt64)
-	expired := func(s standing) bool {
-		if s.lifetime() <= cutoff {
-			return true
-		}
-		soonest = min(soonest, s.lifetime())
-		return false
-	}
+	now, soonest := m.now(), int64(math.MaxInt64)
 	m.eachSegment(func(g *segment) {
-		freed := g.deleteIf(expired)
+		freed := g.each(now, func(s standing) bool {
+			if s.life <= -sweepGrace {
+				return false
+			}
+			soonest = min(soonest, s.life)
+			return true
+		})
 		if slots := slotsFor(g.keys + g.keys/2); slots < len(g.hashes) {
 			freed -= g.resize(slots)
 		}
 		m.bytes.Add(-freed)
 	})
 	if soonest != math.MaxInt64 {
-		m.sweepAfter(soonest)
+		m.sweepAfter(now.steady + soonest)
 	}
 }
 

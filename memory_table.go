@@ -118,6 +118,14 @@ func (at place) unpack(r *record) *record {
 	return r
 }
 
+// record returns the spilled record, or else unpacks one into scratch.
+func (at place) record(scratch *record) *record {
+	if at.spilled != nil {
+		return at.spilled
+	}
+	return at.unpack(scratch)
+}
+
 // repack stores a record back in its packed slot, if it has one and still fits.
 func (at place) repack(r *record) bool {
 	if !at.found || !r.isPackable() {
@@ -281,25 +289,20 @@ func (g *segment) delete(hole int) (freed int64) {
 	return freed
 }
 
-// A standing is what sweeping and eviction need to know of a key.
-type standing struct {
-	expires, bannedUntil int64
-	rank                 rank
-}
-
-func (s standing) lifetime() int64 { return max(s.expires, s.bannedUntil) }
-
-func (g *segment) standing(slot int) standing {
-	if r := g.spilledAt(slot); r != nil {
-		return standing{r.expires, r.bannedUntil, r.rank}
-	}
-	return standing{g.packed[slot].expires(), longAgo, g.packed[slot].rank()}
-}
-
-// deleteIf may ask twice about a key that it keeps. It returns the bytes freed.
-func (g *segment) deleteIf(doomed func(standing) bool) (freed int64) {
+// each calls visit with the standing of every key, and deletes those for which it
+// returns false. After deleting, it may visit a key twice. It returns the bytes freed.
+func (g *segment) each(now moment, visit func(standing) (keep bool)) (freed int64) {
+	var unpacked record
 	for i := range g.hashes {
-		for g.hashes[i] != 0 && doomed(g.standing(i)) {
+		for g.hashes[i] != 0 {
+			r := g.spilledAt(i)
+			if r == nil {
+				r = &unpacked
+				g.packed[i].unpack(r)
+			}
+			if visit(r.standing(g.hashes[i], now)) {
+				break
+			}
 			freed += g.delete(i)
 		}
 	}

@@ -165,3 +165,54 @@ func TestDroppedLimitersLeaveNothingBehind(t *testing.T) {
 	expectBelow(t, "heap growth", liveHeap()-before, 256<<10)
 	expectBelow(t, "goroutines", int64(runtime.NumGoroutine()), int64(goroutines))
 }
+
+func TestAKeyIsNeverEvictedForItself(t *testing.T) {
+	s, admitted := tell(t, per(5000, time.Hour, weir.SlidingLog), bounded(t, weir.MinMemory)), 0
+	for i := range 20_000 {
+		admitted += s.at(float64(i) / 1000).send(1)
+	}
+	expectBelow(t, "admitted", int64(admitted), 5000)
+	expect(t, "degraded", s.ask(1).Degraded, true)
+}
+
+func TestLightKeysPushOutNoHeavyOnes(t *testing.T) {
+	s := tell(t, weir.PerHour(10), bounded(t, 1<<20))
+	const heavy = 26_000 // four fifths of what fits
+	flood(t, s.lim, "heavy", heavy, 9)
+	flood(t, s.lim, "once", 100_000, 1)
+	expect(t, "heavy keys forgotten", flood(t, s.lim, "heavy", heavy, 2), 0)
+}
+
+func TestKeysThatHaveRefilledCanGo(t *testing.T) {
+	s := tell(t, per(100, time.Hour, weir.TokenBucket), bounded(t, weir.MinMemory))
+	flood(t, s.lim, "drained", 10_000, 100)
+	s.at(30).passes(0)
+	s.at(300).passes(100)
+}
+
+func TestManyChargesAtOnceKeepToTheBudget(t *testing.T) {
+	s := tell(t, weir.PerHour(10), bounded(t, weir.MinMemory))
+	var charges []weir.Charge
+	for i := range weir.MaxCharges {
+		charges = append(charges, s.lim.Charge(strconv.Itoa(i), 1))
+	}
+	r, err := weir.ReserveAll(t.Context(), charges...)
+	must(t, err)
+	expect(t, "degraded", r.Degraded, true)
+	expectBelow(t, "bytes", s.lim.Stats().Bytes, weir.MinMemory)
+}
+
+func TestSweepTimersDoNotPileUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := bounded(t, 1<<20)
+		monthly, brief := mustNew(t, "monthly", per(5, 30*day, weir.Rolling), store), mustNew(t, "brief", weir.PerSecond(10), store)
+		flood(t, monthly, "", 400, 1)
+		before := liveHeap()
+		for range 3000 {
+			flood(t, brief, "", 1, 1)
+			time.Sleep(10 * time.Second)
+		}
+		expectBelow(t, "heap growth", liveHeap()-before, 100<<10)
+		runtime.KeepAlive(monthly)
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"time"
 )
 
@@ -57,7 +58,7 @@ func WithObserver(observe func(Event)) Option { return func(c *config) { c.obser
 
 func (c *config) validate() error {
 	switch {
-	case c.hasStore && (c.store == nil || c.store == Store((*MemoryStore)(nil))):
+	case c.hasStore && isNil(c.store):
 		return errors.New("WithStore was given nil: pass a store, or leave the option out")
 	case c.ban < 0 || c.ban > MaxWindow:
 		return fmt.Errorf("ban %v is out of range: use 0 to 400 days", c.ban)
@@ -69,6 +70,11 @@ func (c *config) validate() error {
 		return fmt.Errorf("timeout %v is out of range: use more than 0", c.timeout)
 	}
 	return nil
+}
+
+func isNil(store Store) bool {
+	v := reflect.ValueOf(store)
+	return store == nil || v.Kind() == reflect.Pointer && v.IsNil()
 }
 
 func (c *config) log() *slog.Logger {

@@ -29,6 +29,9 @@ type link struct {
 	hasWorked   atomic.Bool
 	checking    atomic.Bool
 	warnedAt    atomic.Int64
+
+	longestTimeout atomic.Int64 // of any limiter on the store
+	markedUntil    atomic.Int64 // when the last mark ends; see link.mark
 }
 
 var links = struct {
@@ -79,30 +82,29 @@ func (k *link) decide(ctx context.Context, kind OpKind, claims []claim) error {
 		return k.correct(ctx, kind, claims)
 	}
 	if o := k.outage.Load(); o != nil {
-		return fallBack(kind, claims, o.err)
+		return k.fallBack(kind, claims, o.err)
 	}
 	asked := k.refusals.ask(claims)
 	if kind == OpTake && k.refusals.recall(asked, claims) {
 		return nil
 	}
-	// The store knows nothing of what was admitted while it was away, so for one
-	// window afterwards a request must pass here too.
-	guard := localClaims(claims, k.isRecovering, true)
-	if len(guard) > 0 {
-		offerTickets(guard)
-		if decideLocally(kind, guard); !allAllowed(guard) {
-			adoptLocal(claims, guard)
-			return nil
+	guard, passed := k.guard(ctx, kind, claims)
+	if !passed {
+		if kind == OpTake {
+			k.refusals.remember(asked, claims)
 		}
+		return nil
 	}
 	err := k.call(ctx, kind, claims)
 	if kind == OpTake && len(guard) > 0 && (err != nil || !allAllowed(claims)) {
-		settleLocally(guard)
+		refundLocally(guard)
 		guard = nil
 	}
 	switch {
+	case errors.Is(err, ErrUnreadableState) && len(claims) > 1:
+		return decideInTurn(ctx, kind, claims, 1) // the other keys still answer to the store
 	case errors.Is(err, ErrUnavailable):
-		return fallBack(kind, claims, err)
+		return k.fallBack(kind, claims, err)
 	case err != nil:
 		return err
 	case kind == OpPeek:
@@ -120,20 +122,30 @@ func (k *link) decide(ctx context.Context, kind OpKind, claims []claim) error {
 // correct settles or resets, both here and in the store.
 func (k *link) correct(ctx context.Context, kind OpKind, claims []claim) error {
 	defer k.refusals.forget(claims)
-	if local := localClaims(claims, everyClaim, false); len(local) > 0 {
-		decideInMemory(kind, local)
-	}
-	if kind == OpSettle {
-		ctx = context.WithoutCancel(ctx)
-	}
 	var err error
 	if o := k.outage.Load(); o != nil {
 		err = o.err
+	} else if kind == OpReset {
+		if err = k.call(ctx, kind, claims); err == nil && claims[0].limiter.policy == FailLocal && k.distrusts(&claims[0]) {
+			err = k.call(ctx, OpTake, resetNotice(&claims[0]))
+		}
 	} else {
-		err = k.call(ctx, kind, claims)
+		err = k.settle(context.WithoutCancel(ctx), claims)
 	}
+	k.correctLocally(kind, claims, err != nil)
 	if kind == OpSettle && errors.Is(err, ErrUnavailable) && !anyDenies(claims) {
 		return nil
+	}
+	return err
+}
+
+func (k *link) settle(ctx context.Context, claims []claim) error {
+	err := k.call(ctx, OpSettle, claims)
+	if errors.Is(err, ErrUnreadableState) && len(claims) > 1 {
+		err = nil
+		for i := range claims {
+			err = errors.Join(err, k.call(ctx, OpSettle, claims[i:i+1]))
+		}
 	}
 	return err
 }
@@ -159,7 +171,7 @@ func (k *link) call(ctx context.Context, kind OpKind, claims []claim) error {
 		f.emit(Event{Kind: EventStoreCall, Duration: toDuration(steadyClock() - start), Err: err})
 	}
 	if err != nil {
-		return k.failed(ctx, f, claims[0].key, err)
+		return k.failed(ctx, f, claims[0].key, timeout, err)
 	}
 	if !k.hasWorked.Load() {
 		k.hasWorked.Store(true)
@@ -185,7 +197,7 @@ func newOp(kind OpKind, checks int) *Op {
 
 // failed decides whose fault an error is. Nothing that a client controls may
 // count as an outage, or it could switch the shared limit off.
-func (k *link) failed(ctx context.Context, f *family, key string, err error) error {
+func (k *link) failed(ctx context.Context, f *family, key string, timeout time.Duration, err error) error {
 	deadline, hasDeadline := ctx.Deadline()
 	switch {
 	case ctx.Err() != nil:
@@ -199,6 +211,10 @@ func (k *link) failed(ctx context.Context, f *family, key string, err error) err
 		return fmt.Errorf("weir: limiter %q: %w", f.name, err)
 	case errors.Is(err, ErrUnreadableState):
 		k.warnUnreadable(f, err)
+		return unavailable(err)
+	case errors.Is(err, context.DeadlineExceeded) && timeout < k.patience():
+		// One hasty limiter must not take the store away from the others.
+		k.suspect(f, key)
 		return unavailable(err)
 	}
 	return k.goDown(f, key, err)

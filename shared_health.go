@@ -2,6 +2,8 @@ package weir
 
 import (
 	"context"
+	"errors"
+	"math"
 	"time"
 	"weak"
 )
@@ -16,24 +18,23 @@ const (
 type outage struct {
 	err   error // wraps ErrUnavailable
 	since time.Time
-	probe probe
+
+	key           string  // of the call that failed
+	witness       *family // the limiter that met it
+	misconfigured bool    // and that has been logged
 }
 
-// A probe is a write, since a store that is read-only or out of memory still
+// probe tries a write, since a store that is read-only or out of memory still
 // answers reads. It uses the key that failed, to reach the same partition.
-type probe struct {
-	config
-	limiter, key string
-}
-
-func newProbe(f *family, key string) probe { return probe{f.config, f.name, key} }
-
-func (p *probe) run() error {
-	ctx, cancel := context.WithTimeout(context.Background(), p.timeout)
+func (k *link) probe(key string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), k.patience())
 	defer cancel()
 	limit := Limit{Count: MaxCount, Window: time.Second, Algorithm: FixedWindow}
-	return p.store.Apply(ctx, &Op{Checks: []Check{{Name: "probe", Key: p.key, Limit: limit, Cost: 1}}})
+	return k.store.Apply(ctx, &Op{Checks: []Check{{Name: "probe", Key: key, Limit: limit, Cost: 1}}})
 }
+
+// patience is how long the store may take before it is down for every limiter.
+func (k *link) patience() time.Duration { return time.Duration(k.longestTimeout.Load()) }
 
 // suspect checks on a store that a caller gave up on. Otherwise callers with
 // deadlines shorter than the timeout would never discover a frozen one.
@@ -43,16 +44,15 @@ func (k *link) suspect(f *family, key string) {
 	}
 	go func() {
 		defer k.checking.Store(false)
-		p := newProbe(f, key)
-		if err := p.run(); err != nil {
-			_ = k.failed(context.Background(), f, key, err) // nobody is waiting for it
+		if err := k.probe(key); err != nil {
+			_ = k.failed(context.Background(), f, key, math.MaxInt64, err) // nobody is waiting for it
 		}
 	}()
 }
 
 // goDown begins an outage, unless one has begun, and returns the error for callers.
 func (k *link) goDown(f *family, key string, cause error) error {
-	o := &outage{err: unavailable(cause), since: time.Now(), probe: newProbe(f, key)}
+	o := &outage{err: unavailable(cause), since: time.Now(), key: key, witness: f, misconfigured: errors.Is(cause, ErrMisconfigured)}
 	k.admitting.Lock()
 	began := k.outage.CompareAndSwap(nil, o)
 	k.admitting.Unlock()
@@ -72,7 +72,11 @@ func probeUntilUp(ref weak.Pointer[link]) {
 			return
 		}
 		o := k.outage.Load()
-		if o.probe.run() != nil {
+		if err := k.probe(o.key); err != nil {
+			if errors.Is(err, ErrMisconfigured) && !o.misconfigured {
+				o.misconfigured = true
+				o.witness.log().Error("rate limit store answers but cannot be used; failure policies still apply", "error", err)
+			}
 			probeUntilUp(ref)
 			return
 		}
@@ -80,24 +84,9 @@ func probeUntilUp(ref weak.Pointer[link]) {
 		k.recoveredAt.Store(steadyClock())
 		k.outage.Store(nil)
 		lasted := time.Since(o.since)
-		o.probe.log().Info("rate limit store is back; shared counting resumes", "after", lasted.Round(time.Millisecond))
-		if o.probe.observer != nil {
-			o.probe.observer(Event{Kind: EventStoreUp, Limiter: o.probe.limiter, Duration: lasted})
-		}
+		o.witness.log().Info("rate limit store is back; shared counting resumes", "after", lasted.Round(time.Millisecond))
+		o.witness.emit(Event{Kind: EventStoreUp, Duration: lasted})
 	})
-}
-
-// isRecovering reports whether the store may be missing admissions that still
-// count against the claim.
-func (k *link) isRecovering(c claim) bool {
-	recovered := k.recoveredAt.Load()
-	if recovered == longAgo {
-		return false
-	}
-	// The longest that a full quota, used at the moment of recovery, can count.
-	full := unusedState()
-	full.charge(c.quota, recovered, max(c.quota.capacity, 1))
-	return steadyClock() < max(full.expires, recovered+c.quota.window)
 }
 
 func (k *link) warnUnreadable(f *family, err error) {

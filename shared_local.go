@@ -3,15 +3,12 @@ package weir
 // Under FailLocal a process notes in memory all that it admits, so that it can
 // carry on from there when the store fails.
 
-func everyClaim(claim) bool { return true }
-
-// localClaims returns copies, for this process's own record, of the FailLocal
-// claims that are wanted. If divided, they have this node's share of the limit.
-func localClaims(claims []claim, wanted func(claim) bool, divided bool) []claim {
-	var local []claim
+// localClaims returns copies of the FailLocal claims, for this process's own
+// record, each with this node's share of the limit.
+func localClaims(claims []claim) (local []claim) {
 	for i := range claims {
-		if c := &claims[i]; c.limiter.policy == FailLocal && wanted(*c) {
-			local = append(local, c.asLocal(divided))
+		if c := &claims[i]; c.limiter.policy == FailLocal {
+			local = append(local, c.asLocal(true))
 		}
 	}
 	return local
@@ -23,7 +20,11 @@ func (c *claim) asLocal(divided bool) claim {
 	if nodes := int64(c.limiter.nodes); divided && nodes > 1 {
 		share := *c.quota
 		share.count, share.capacity = share.count/nodes, share.capacity/nodes
-		local.quota = &share
+		if share.algorithm.isBucket() {
+			share.count = max(share.count, 1) // or it would never drain
+		}
+		// Going over one node's share is not going over the limit.
+		local.quota, local.ban = &share, 0
 	}
 	return local
 }
@@ -43,7 +44,7 @@ func anyDenies(claims []claim) bool {
 }
 
 // fallBack decides without the store.
-func fallBack(kind OpKind, claims []claim, cause error) error {
+func (k *link) fallBack(kind OpKind, claims []claim, cause error) error {
 	if anyDenies(claims) {
 		return cause
 	}
@@ -52,19 +53,28 @@ func fallBack(kind OpKind, claims []claim, cause error) error {
 			kind = OpPeek
 		}
 	}
-	local := localClaims(claims, everyClaim, true)
+	local := localClaims(claims)
 	if len(local) > 0 {
-		decideLocally(kind, local)
+		k.decideLocally(kind, local)
+	}
+	if kind == OpTake && k.outage.Load() == nil {
+		for i := range local {
+			k.mark(&local[i], local[i].decision.ResetAfter) // no recovery will follow
+		}
 	}
 	adoptLocal(claims, local)
 	return nil
 }
 
-func decideLocally(kind OpKind, local []claim) {
+func (k *link) decideLocally(kind OpKind, local []claim) {
 	decideInMemory(kind, local)
 	for i := range local {
-		// A cost too large for this node's share will fit again when the store is back.
-		if c := &local[i]; c.decision.Never && c.limiter.quota.canEverHold(c.cost) {
+		c := &local[i]
+		if c.beganBan {
+			k.mark(c, c.decision.RetryAfter)
+		}
+		// A cost too large for this node's share is not too large for the limit.
+		if c.decision.Never && c.limiter.quota.canEverHold(c.cost) {
 			c.decision.Never = false
 			c.decision.refuseDegraded()
 		}
@@ -86,23 +96,20 @@ func adoptLocal(claims, local []claim) {
 	}
 }
 
-// settleLocally takes back local charges that the store did not confirm.
-func settleLocally(local []claim) {
-	for i := range local {
-		local[i].cost, local[i].refund = 0, local[i].cost
-	}
-	decideInMemory(OpSettle, local)
-}
-
-// tighten lowers the store's figures to what this node will in fact admit.
-func tighten(claims, guard []claim) {
+// correctLocally settles or resets this process's own record.
+func (k *link) correctLocally(kind OpKind, claims []claim, storeMissedIt bool) {
 	for i := range claims {
-		if g, d := localFor(guard, &claims[i]), &claims[i].decision; g != nil && d.Allowed {
-			d.Delay = max(d.Delay, g.decision.Delay)
-			d.ResetAfter = max(d.ResetAfter, g.decision.ResetAfter)
-			if g.decision.Remaining < d.Remaining {
-				d.Remaining, d.RefillAfter, d.Used = g.decision.Remaining, g.decision.RefillAfter, max(d.Used, g.decision.Used)
-			}
+		c := &claims[i]
+		if c.limiter.policy != FailLocal {
+			continue
+		}
+		local := [...]claim{c.asLocal(storeMissedIt || k.distrusts(c))}
+		decideInMemory(kind, local[:])
+		if kind == OpReset {
+			k.unmark(c)
+		} else if storeMissedIt && c.cost > 0 {
+			decideInMemory(OpPeek, local[:])
+			k.mark(c, local[0].decision.ResetAfter) // a debt can outlast the recovery
 		}
 	}
 }
@@ -111,8 +118,6 @@ func tighten(claims, guard []claim) {
 func (k *link) noteAdmission(claims, guard []claim) {
 	k.admitting.RLock()
 	defer k.admitting.RUnlock()
-	// If an outage began meanwhile, others may have used up the local quota.
-	down := k.outage.Load() != nil
 	for i := range claims {
 		c := &claims[i]
 		if g := localFor(guard, c); g != nil {
@@ -122,10 +127,12 @@ func (k *link) noteAdmission(claims, guard []claim) {
 		if c.limiter.policy != FailLocal {
 			continue
 		}
-		local := [...]claim{c.asLocal(down)}
-		if local[0].ban = 0; !down {
+		// If an outage began meanwhile, others may have used up the local quota.
+		late := k.distrusts(c)
+		local := [...]claim{c.asLocal(late)}
+		if local[0].ban = 0; !late {
 			decideInMemory(opRecord, local[:])
-		} else if decideLocally(OpTake, local[:]); !local[0].decision.Allowed {
+		} else if k.decideLocally(OpTake, local[:]); !local[0].decision.Allowed {
 			c.decision = local[0].decision
 			c.decision.Degraded = true
 		}
@@ -135,12 +142,11 @@ func (k *link) noteAdmission(claims, guard []claim) {
 
 // noteBans records the store's bans, so that an outage does not lift them.
 func noteBans(claims []claim) {
-	local := localClaims(claims, func(c claim) bool { return c.decision.Banned }, false)
-	for i := range local {
-		c := &local[i]
-		c.cost, c.ban = 0, min(toMicros(c.decision.RefillAfter), toMicros(c.limiter.ban))
-	}
-	if len(local) > 0 {
-		decideInMemory(opRecord, local)
+	for i := range claims {
+		if c := &claims[i]; c.decision.Banned && c.limiter.policy == FailLocal {
+			local := [...]claim{c.asLocal(false)}
+			local[0].cost, local[0].ban = 0, toMicros(min(c.decision.RefillAfter, c.limiter.ban))
+			decideInMemory(opRecord, local[:])
+		}
 	}
 }

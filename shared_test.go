@@ -25,6 +25,7 @@ type mapStore struct {
 	states  map[[2]string][]byte
 	failure error
 	frozen  atomic.Bool
+	latency atomic.Int64
 	calls   atomic.Int64
 }
 
@@ -40,6 +41,11 @@ func (m *mapStore) Apply(ctx context.Context, op *weir.Op) error {
 	m.calls.Add(1)
 	if m.frozen.Load() {
 		<-ctx.Done()
+		return ctx.Err()
+	}
+	select {
+	case <-time.After(time.Duration(m.latency.Load())):
+	case <-ctx.Done():
 		return ctx.Err()
 	}
 	m.mu.Lock()

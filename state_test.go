@@ -52,3 +52,18 @@ func TestRunningSumsMayWrap(t *testing.T) {
 		}
 	}
 }
+
+func TestEachRecordAgesOnItsOwnClock(t *testing.T) {
+	const hour = 3_600_000_000
+	for _, a := range Algorithms() {
+		q := Limit{Count: 5, Window: time.Hour, Algorithm: a}.quota()
+		r, unpacked := record{state: unusedState()}, record{}
+		var d Decision
+		r.admit(&q, 0, 0, 1, &d)
+		r.rerank(&q, 0, &d)
+		r.pack().unpack(&unpacked)
+		if expired := unpacked.standing(1, moment{steady: 0, wall: 3 * hour}).life <= 0; expired != a.isAligned() {
+			t.Errorf("%v: expired is %v after the system time is set forward", a, expired)
+		}
+	}
+}

@@ -12,6 +12,7 @@ type step struct {
 
 	used     int64
 	fits     bool
+	beganBan bool
 	decision Decision
 }
 
@@ -44,7 +45,7 @@ func (p *step) startsBan(kind OpKind, s *state) bool {
 
 // finish carries the step out, and reports whether the state changed.
 func (p *step) finish(kind OpKind, allFit bool, s *state) (changed bool) {
-	p.decision = Decision{}
+	p.decision, p.beganBan = Decision{}, false
 	switch {
 	case kind == OpTake && allFit && p.ticket.ID == 0 && s.admitBusy(p.quota, p.clock, p.cost, &p.decision):
 		return true
@@ -55,7 +56,7 @@ func (p *step) finish(kind OpKind, allFit bool, s *state) (changed bool) {
 		return p.settle(s)
 	case kind != OpPeek && p.startsBan(kind, s):
 		s.bannedUntil = max(p.clock, s.at) + p.ban
-		changed = true
+		p.beganBan, changed = true, true
 	}
 	switch {
 	case !p.fits:

@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
+	"slices"
 	"time"
 )
 
@@ -35,8 +34,8 @@ func (l *Limiter) WaitN(ctx context.Context, key string, n int64) error {
 	return err
 }
 
-// WaitAll is [ReserveAll] that blocks like [Limiter.WaitN]. Waiters line up by
-// their first charge.
+// WaitAll is [ReserveAll] that blocks like [Limiter.WaitN]. A waiter stands in
+// line for whichever of its charges lacks room.
 func WaitAll(ctx context.Context, charges ...Charge) (*Reservation, error) {
 	r, err := newReservation(charges)
 	if err != nil {
@@ -52,47 +51,55 @@ func WaitAll(ctx context.Context, charges ...Charge) (*Reservation, error) {
 	err = r.waitForRoom(ctx)
 	report(r.claims, err)
 	if err == nil && r.Delay > 0 {
-		if err = checkDeadline(ctx, r.Delay); err == nil {
-			err = sleep(ctx, r.Delay, nil)
-		}
-		if err != nil {
+		if err = sleep(ctx, r.Delay, nil); err != nil {
 			r.Allowed, err = false, errors.Join(err, r.Cancel(ctx))
 		}
 	}
 	return r, err
 }
 
-func (r *Reservation) waitForRoom(ctx context.Context) error {
-	first := r.charges[0]
-	lines := &first.limiter.lines
-	if lines.find(first.key) == nil {
-		if err := r.take(ctx); r.Allowed || err != nil && !errors.Is(err, ErrUnavailable) {
-			return err
-		}
+func (r *Reservation) waitForRoom(ctx context.Context) (err error) {
+	_, hasDeadline := ctx.Deadline()
+	next := slices.IndexFunc(r.charges, func(c Charge) bool {
+		// Only the last turn can be given back, so those that may not use theirs go one by one.
+		return c.limiter.lines.find(c.key) != nil || hasDeadline && c.limiter.quota.algorithm == LeakyBucket
+	})
+	if next < 0 {
+		_, err = r.try(ctx)
+		next = r.Index
 	}
-	line := lines.join(first.key)
-	defer lines.leave(first.key, line)
+	for err == nil && !r.Allowed {
+		err = r.waitInLine(ctx, next)
+		next = r.Index
+	}
+	return err
+}
+
+// waitInLine returns once the reservation is admitted, or once another charge
+// than the one at index is what holds it up.
+func (r *Reservation) waitInLine(ctx context.Context, index int) error {
+	lines, key := &r.charges[index].limiter.lines, r.charges[index].key
+	line := lines.join(key)
+	defer lines.leave(key, line)
+	if err := checkDeadline(ctx, toDuration(line.movesAt.Load()-steadyClock())); err != nil {
+		return err
+	}
 	select {
 	case line.head <- struct{}{}:
-		defer func() { <-line.head }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	defer func() {
+		line.movesAt.Store(0)
+		<-line.head
+	}()
 	for {
-		pause := probeInterval
-		switch err := r.take(ctx); {
-		case errors.Is(err, ErrUnavailable):
-		case err != nil || r.Allowed:
+		pause, err := r.try(ctx)
+		if err != nil || r.Allowed || len(r.Each) > 0 && r.Each[index].Allowed {
 			return err
-		case r.Degraded:
-			pause = min(r.RetryAfter, degradedRetry)
-		default:
-			if err := checkDeadline(ctx, r.RetryAfter); err != nil {
-				return err
-			}
-			if pause = r.RetryAfter; r.Limiter.link != nil {
-				pause = min(pause, sharedRecheck)
-			}
+		}
+		if !r.Degraded {
+			line.movesAt.Store(steadyClock() + toMicros(r.RetryAfter))
 		}
 		if err := sleep(ctx, pause, line.woken); err != nil {
 			return err
@@ -100,8 +107,30 @@ func (r *Reservation) waitForRoom(ctx context.Context) error {
 	}
 }
 
+// try asks once. Unless it is admitted or hopeless, it says when to ask again.
+func (r *Reservation) try(ctx context.Context) (pause time.Duration, err error) {
+	r.Verdict = Verdict{Each: r.Each[:0]}
+	switch err := r.take(ctx); {
+	case errors.Is(err, ErrUnavailable):
+		return probeInterval, nil
+	case err != nil:
+		return 0, err
+	case r.Allowed:
+		if err := checkDeadline(ctx, r.Delay); err != nil {
+			r.Allowed = false
+			return 0, errors.Join(err, r.Cancel(ctx))
+		}
+		return 0, nil
+	case r.Degraded:
+		return min(r.RetryAfter, degradedRetry), nil
+	case r.Limiter.link != nil:
+		return min(r.RetryAfter, sharedRecheck), checkDeadline(ctx, r.RetryAfter)
+	}
+	return r.RetryAfter, checkDeadline(ctx, r.RetryAfter)
+}
+
 func checkDeadline(ctx context.Context, wait time.Duration) error {
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < wait {
+	if deadline, ok := ctx.Deadline(); ok && wait > 0 && time.Until(deadline) < wait {
 		return fmt.Errorf("weir: a wait of %v would pass the deadline: %w", wait, context.DeadlineExceeded)
 	}
 	return nil
@@ -117,62 +146,4 @@ func sleep(ctx context.Context, d time.Duration, woken <-chan struct{}) error {
 		return ctx.Err()
 	}
 	return nil
-}
-
-// waitingLines has a line for each key that someone waits on. Only the head of
-// a line asks the store, so waiters neither stampede nor starve.
-type waitingLines struct {
-	waiters atomic.Int64 // lets callers skip the lock when nobody waits
-	mu      sync.Mutex
-	byKey   map[string]*line
-}
-
-type line struct {
-	head    chan struct{} // full while someone is at the head
-	woken   chan struct{} // tells the head that quota was given back
-	waiters int
-}
-
-func (w *waitingLines) find(key string) *line {
-	if w.waiters.Load() == 0 {
-		return nil
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.byKey[key]
-}
-
-func (w *waitingLines) join(key string) *line {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.waiters.Add(1) == 1 {
-		w.byKey = map[string]*line{}
-	}
-	l := w.byKey[key]
-	if l == nil {
-		l = &line{head: make(chan struct{}, 1), woken: make(chan struct{}, 1)}
-		w.byKey[key] = l
-	}
-	l.waiters++
-	return l
-}
-
-func (w *waitingLines) leave(key string, l *line) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if l.waiters--; l.waiters == 0 {
-		delete(w.byKey, key)
-	}
-	if w.waiters.Add(-1) == 0 {
-		w.byKey = nil
-	}
-}
-
-func (w *waitingLines) wake(key string) {
-	if l := w.find(key); l != nil {
-		select {
-		case l.woken <- struct{}{}:
-		default:
-		}
-	}
 }

@@ -100,3 +100,48 @@ func TestARefundOrResetWakesAWaiter(t *testing.T) {
 		expect(t, "waits", [2]time.Duration(queueUp(t, lim, 1, 1)), [...]time.Duration{time.Second, time.Minute})
 	})
 }
+
+func TestAWaiterBehindALongWaitFailsAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim, start := mustNew(t, "api", weir.PerHour(1)), time.Now()
+		must(t, lim.Wait(t.Context(), key))
+		go lim.Wait(t.Context(), key) //nolint:errcheck // it ends with the test
+		synctest.Wait()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		expectIs(t, lim.Wait(ctx, key), context.DeadlineExceeded)
+		expect(t, "time taken", time.Since(start), 0)
+	})
+}
+
+func TestAWaiterHoldsUpOnlyTheLimitThatItLacks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		all, perUser, start := mustNew(t, "all", weir.PerHour(100)), mustNew(t, "user", weir.PerHour(1)), time.Now()
+		wait := func(user string) *weir.Reservation {
+			r, err := weir.WaitAll(t.Context(), all.Charge("", 1), perUser.Charge(user, 1))
+			if err != nil {
+				t.Error(err)
+			}
+			return r
+		}
+		first := wait("alice")
+		var second sync.WaitGroup
+		second.Go(func() { wait("alice") })
+		synctest.Wait()
+		wait("bob")
+		must(t, first.Cancel(t.Context()))
+		second.Wait()
+		expect(t, "time taken", time.Since(start), 0)
+	})
+}
+
+func TestHopelessWaitersLeaveNoDeadTurns(t *testing.T) {
+	withStore(t, func(t *testing.T, store *mapStore) {
+		s := on(t, store, per(60, time.Minute, weir.LeakyBucket))
+		store.latency.Store(int64(time.Millisecond))
+		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+		defer cancel()
+		expect(t, "served", race(func(int) bool { return s.lim.Wait(ctx, key) == nil }), 1)
+		expect(t, "used", s.peek().Used, 1)
+	})
+}
