@@ -14,6 +14,7 @@ import (
 	"github.com/weir/weir/internal/access"
 	"github.com/weir/weir/internal/admin"
 	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/heapfloor"
 	"github.com/weir/weir/internal/monitor"
 	"github.com/weir/weir/internal/server"
 )
@@ -105,6 +106,7 @@ func (n *node) serve(ctx context.Context, handler http.Handler) error {
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
+	heapfloor.Raise()
 	failed := make(chan error, 2)
 	go func() { failed <- n.public.Serve(handler) }()
 	announcement := []slog.Attr{slog.String("url", n.public.URL())}

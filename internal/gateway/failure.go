@@ -25,13 +25,18 @@ func (g *gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if _, ok := errors.AsType[unreachedError](err); ok {
 		engine.Refund(w)
 		failure.Message = "The upstream server cannot be reached."
-	} else if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+	} else if isTimeout(err) {
 		failure = answer.Refusal{Status: http.StatusGatewayTimeout, Message: "The upstream server did not answer in time."}
 	}
 	if logger := g.log.Sample(failure.Message); logger != nil {
 		logger.Error("upstream failed", "status", failure.Status, "upstream", g.host, "error", err)
 	}
 	failure.Write(w)
+}
+
+func isTimeout(err error) bool {
+	netErr, ok := errors.AsType[net.Error](err)
+	return ok && netErr.Timeout()
 }
 
 func clientFailure(err error) answer.Refusal {

@@ -35,29 +35,32 @@ func TestUpstreamThatDropsTheRequestIsCharged(t *testing.T) {
 	g.ask("POST /pay").is(502).has("X-RateLimit-Remaining", "99")
 }
 
-// net/http sends a GET again when its connection dies, so the error that it
-// ends with is a failure to connect.
+// A request that is safe to repeat is sent again when its connection dies, so the
+// error that it ends with is a failure to connect.
 func TestRequestThatKillsTheUpstreamIsCharged(t *testing.T) {
-	listener, err := net.Listen("tcp", testenv.Addr(t))
-	check(t, err)
-	app := &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/kill" {
-			listener.Close()
-			panic(http.ErrAbortHandler)
-		}
-	})}
-	t.Cleanup(func() { app.Close() })
-	go func() { _ = app.Serve(listener) }()
+	for _, method := range []string{"GET", "OPTIONS"} {
+		listener, err := net.Listen("tcp", testenv.Addr(t))
+		check(t, err)
+		app := &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/kill" {
+				listener.Close()
+				panic(http.ErrAbortHandler)
+			}
+		})}
+		t.Cleanup(func() { app.Close() })
+		go func() { _ = app.Serve(listener) }()
 
-	g := start(t, setup{upstream: "http://" + listener.Addr().String()})
-	g.ask("GET /").is(200)
-	g.ask("GET /kill").is(502).has("X-RateLimit-Remaining", "98")
-	g.ask("GET /").is(502).has("X-RateLimit-Remaining", "98")
+		g := start(t, setup{upstream: "http://" + listener.Addr().String()})
+		g.ask(method + " /").is(200)
+		g.ask(method+" /kill").is(502).has("X-RateLimit-Remaining", "98")
+		g.ask(method+" /").is(502).has("X-RateLimit-Remaining", "98")
+	}
 }
 
 func TestSlowUpstreamGets504AndIsCharged(t *testing.T) {
 	g := start(t, setup{app: hang, upstreamTimeout: 500 * time.Millisecond})
 	g.ask("GET /").is(504).has("X-RateLimit-Remaining", "99")
+	g.ask("POST /").is(504).has("X-RateLimit-Remaining", "98")
 }
 
 func TestUpstreamThatTakesNoBodyGets504(t *testing.T) {

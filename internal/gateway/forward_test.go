@@ -3,12 +3,14 @@ package gateway_test
 import (
 	"bufio"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/weir/weir/internal/gateway"
+	"github.com/weir/weir/internal/testenv"
 )
 
 func TestTargetIsForwardedAsSent(t *testing.T) {
@@ -45,6 +47,29 @@ func TestTargetsThatAreNoPathAreRefused(t *testing.T) {
 	g.ask("CONNECT api.test:80").is(501)
 	if n := len(g.arrivals()); n != 0 {
 		t.Errorf("%d reached the upstream", n)
+	}
+}
+
+func TestHTTP2CannotBreakUpTheRequestLine(t *testing.T) {
+	g := start(t, setup{})
+	client := http.Client{Transport: &http.Transport{Protocols: new(http.Protocols)}}
+	client.Transport.(*http.Transport).Protocols.SetUnencryptedHTTP2(true)
+	request, err := http.NewRequest(http.MethodGet, g.URL(), nil)
+	check(t, err)
+	request.URL.Opaque = "/login HTTP/1.0"
+	response, err := client.Do(request)
+	check(t, err)
+	defer response.Body.Close()
+	reply{t, response}.is(400)
+
+	// Go's client will not send such a host.
+	upstream, _ := gateway.ParseUpstream("http://" + testenv.Addr(t))
+	request = httptest.NewRequest(http.MethodGet, "//health#", nil)
+	request.ProtoMajor, request.Host = 2, "api.test/login?"
+	recorder := httptest.NewRecorder()
+	gateway.New(g.rules, gateway.Config{Upstream: upstream, Timeout: patience, Logger: slog.Default()}).ServeHTTP(recorder, request)
+	if recorder.Code != http.StatusBadRequest || len(g.arrivals()) != 0 {
+		t.Errorf("status %d, and %d arrived", recorder.Code, len(g.arrivals()))
 	}
 }
 

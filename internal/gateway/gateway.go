@@ -76,12 +76,21 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.Method == http.MethodConnect:
 		answer.Refusal{Status: http.StatusNotImplemented, Message: "This gateway opens no CONNECT tunnels."}.Write(w)
-	case r.URL.Opaque != "" || r.URL.Path == "*":
-		answer.Refusal{Status: http.StatusBadRequest, Message: "The request's target must be a path that begins with /."}.Write(w)
+	case !isForwardable(r):
+		answer.Refusal{Status: http.StatusBadRequest, Message: "The request needs a valid host, and a path that begins with / and has no spaces."}.Write(w)
 	default:
 		dropConnectionOptions(r.Header)
 		g.limited.ServeHTTP(w, r)
 	}
+}
+
+// isForwardable reports whether r's target will mean to the upstream what it
+// means to the rules. HTTP/2 can carry what would break up an HTTP/1 request line.
+func isForwardable(r *http.Request) bool {
+	if r.ProtoMajor > 1 && (strings.Contains(r.RequestURI, " ") || strings.ContainsAny(r.Host, " \t/\\?#@")) {
+		return false
+	}
+	return r.URL.Opaque == "" && r.URL.Path != "*"
 }
 
 func (g *gateway) forward(w http.ResponseWriter, r *http.Request) {

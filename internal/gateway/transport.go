@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net"
@@ -21,11 +22,15 @@ const (
 )
 
 // A transport reports, when a request fails, how far it got and whose fault it was.
-type transport struct{ http.Transport }
+type transport struct {
+	http.Transport
+	pool    *pool // for simple requests; nil unless the upstream is plain HTTP/1
+	timeout time.Duration
+}
 
 func newTransport(c Config) *transport {
-	dialer := net.Dialer{Timeout: min(c.Timeout, maxConnectTime)}
-	t := &transport{http.Transport{ // with no Proxy, so HTTP_PROXY diverts nothing
+	dialer := &net.Dialer{Timeout: min(c.Timeout, maxConnectTime)}
+	t := &transport{timeout: c.Timeout, Transport: http.Transport{ // with no Proxy, so HTTP_PROXY diverts nothing
 		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
 			conn, err := dialer.DialContext(ctx, network, addr)
 			if err != nil {
@@ -33,18 +38,22 @@ func newTransport(c Config) *transport {
 			}
 			return server.BoundWrites(conn, c.Timeout), nil
 		},
-		TLSHandshakeTimeout:   dialer.Timeout,
-		ResponseHeaderTimeout: c.Timeout,
-		ExpectContinueTimeout: time.Second,
-		MaxIdleConnsPerHost:   maxIdleConns,
-		IdleConnTimeout:       idleConnTimeout,
-		DisableCompression:    true, // encodings are between the client and the upstream
-		Protocols:             new(http.Protocols),
+		TLSHandshakeTimeout:    dialer.Timeout,
+		ResponseHeaderTimeout:  c.Timeout,
+		ExpectContinueTimeout:  time.Second,
+		MaxResponseHeaderBytes: maxResponseHeaderBytes,
+		MaxIdleConnsPerHost:    maxIdleConns,
+		IdleConnTimeout:        idleConnTimeout,
+		DisableCompression:     true, // encodings are between the client and the upstream
+		Protocols:              new(http.Protocols),
 	}}
 	isH2C := c.Upstream.Scheme == "h2c"
 	t.Protocols.SetHTTP1(!isH2C)
 	t.Protocols.SetHTTP2(!isH2C)
 	t.Protocols.SetUnencryptedHTTP2(isH2C)
+	if c.Upstream.Scheme == "http" && canCheckIdleConns {
+		t.pool = &pool{addr: net.JoinHostPort(c.Upstream.Hostname(), cmp.Or(c.Upstream.Port(), "80")), dialer: dialer, stall: c.Timeout}
+	}
 	return t
 }
 
@@ -60,6 +69,9 @@ func (e uploadError) Unwrap() error    { return e.error }
 // RoundTrip changes r, which ReverseProxy has made for this one call, along
 // with its trace.
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	if t.pool != nil && isSimple(r) {
+		return t.sendSimple(r)
+	}
 	// A failure to dial does not prove that nothing was sent: net/http dials
 	// again after a connection dies with the request on it.
 	var connected atomic.Bool

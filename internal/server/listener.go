@@ -21,7 +21,7 @@ func (l *listener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	l.open.Add(1)
-	return &countedConn{boundedConn: boundedConn{c, l.stall}, open: &l.open}, nil
+	return &countedConn{boundedConn: boundedConn{Conn: c, stall: l.stall}, open: &l.open}, nil
 }
 
 func (l *listener) awaitClosed(ctx context.Context) {
@@ -48,19 +48,33 @@ func (c *countedConn) Close() error {
 }
 
 // BoundWrites makes a write to conn fail if the peer does not take it within stall.
-func BoundWrites(conn net.Conn, stall time.Duration) net.Conn { return &boundedConn{conn, stall} }
-
-type boundedConn struct {
-	net.Conn
-	stall time.Duration
+func BoundWrites(conn net.Conn, stall time.Duration) net.Conn {
+	return &boundedConn{Conn: conn, stall: stall}
 }
 
+// A boundedConn keeps the write deadline to itself. It sets it an eighth too far
+// ahead, so that a busy connection seldom has to move its timer.
+type boundedConn struct {
+	net.Conn
+	stall   time.Duration
+	renewAt atomic.Int64 // time since epoch
+}
+
+var epoch = time.Now()
+
 func (c *boundedConn) Write(p []byte) (int, error) {
-	if err := c.SetWriteDeadline(time.Now().Add(c.stall)); err != nil {
-		return 0, err
+	if now := time.Since(epoch); int64(now) >= c.renewAt.Load() {
+		renewAt := now + c.stall/8
+		if err := c.Conn.SetWriteDeadline(epoch.Add(renewAt).Add(c.stall)); err != nil {
+			return 0, err
+		}
+		c.renewAt.Store(int64(renewAt))
 	}
 	return c.Conn.Write(p)
 }
+
+func (c *boundedConn) SetWriteDeadline(time.Time) error { return nil }
+func (c *boundedConn) SetDeadline(t time.Time) error    { return c.SetReadDeadline(t) }
 
 // CloseWrite passes on a half close, which net/http and tunnels rely on.
 func (c *boundedConn) CloseWrite() error {

@@ -1,0 +1,115 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
+	"time"
+)
+
+// maxResponseHeaderBytes bounds a response's headers, with those of any 1xx before it.
+const maxResponseHeaderBytes = 1 << 20
+
+// isSimple reports whether r can be written whole before its answer is read, and
+// be sent again if the connection turns out to be dead.
+func isSimple(r *http.Request) bool {
+	return r.Body == nil && (r.Method == http.MethodGet || r.Method == http.MethodHead) && r.Header["Upgrade"] == nil
+}
+
+// sendSimple makes the exchange on the caller's goroutine. http.Transport passes
+// each one between three, which a request with no body has no need of.
+func (t *transport) sendSimple(r *http.Request) (*http.Response, error) {
+	conn := t.pool.take()
+	reached := conn != nil
+	if conn != nil {
+		response, err := conn.exchange(r, t.timeout)
+		if err == nil || conn.in.N < maxResponseHeaderBytes || isTimeout(err) || r.Context().Err() != nil {
+			return response, err
+		}
+		// It closed with no answer, as an upstream may with any idle connection.
+	}
+	conn, err := t.pool.dial(r.Context())
+	switch {
+	case err == nil:
+		return conn.exchange(r, t.timeout)
+	case reached:
+		return nil, err
+	}
+	return nil, unreachedError{err}
+}
+
+// exchange hands c over to the response's body, or closes it.
+func (c *upstreamConn) exchange(r *http.Request, timeout time.Duration) (*http.Response, error) {
+	unwatch := context.AfterFunc(r.Context(), c.close)
+	response, err := c.converse(r, timeout)
+	if err != nil {
+		unwatch()
+		c.close()
+		return nil, err
+	}
+	response.Body = &pooledBody{
+		body: response.Body, conn: c, request: r.Context(), unwatch: unwatch,
+		reusable: !response.Close && response.StatusCode != http.StatusSwitchingProtocols,
+	}
+	return response, nil
+}
+
+func (c *upstreamConn) converse(r *http.Request, timeout time.Duration) (*http.Response, error) {
+	c.in.N = maxResponseHeaderBytes
+	if err := errors.Join(r.Write(c.writer), c.writer.Flush(), c.SetReadDeadline(time.Now().Add(timeout))); err != nil {
+		return nil, err
+	}
+	for {
+		response, err := http.ReadResponse(c.reader, r)
+		switch {
+		case err != nil:
+			return nil, err
+		case response.StatusCode < http.StatusContinue:
+			return nil, errors.New("malformed status " + response.Status)
+		case response.StatusCode >= http.StatusOK || response.StatusCode == http.StatusSwitchingProtocols:
+			c.in.N = math.MaxInt64
+			return response, c.SetReadDeadline(time.Time{})
+		}
+		if err := httptrace.ContextClientTrace(r.Context()).Got1xxResponse(response.StatusCode, textproto.MIMEHeader(response.Header)); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// A pooledBody gives its connection back once it has been read to its end.
+type pooledBody struct {
+	body     io.Reader
+	conn     *upstreamConn // nil once given up
+	request  context.Context
+	unwatch  func() bool
+	reusable bool
+}
+
+func (b *pooledBody) Read(p []byte) (int, error) {
+	if b.conn == nil {
+		return 0, io.EOF
+	}
+	n, err := b.body.Read(p)
+	switch {
+	case err == io.EOF && b.reusable && b.conn.reader.Buffered() == 0 && b.unwatch():
+		b.conn.pool.put(b.conn)
+		b.conn = nil
+	case err != nil && b.request.Err() != nil:
+		err = b.request.Err() // the client has left, which is not worth a line in the log
+	}
+	return n, err
+}
+
+// Close reads no further, since a stream may never end.
+func (b *pooledBody) Close() error {
+	if b.conn != nil {
+		b.unwatch()
+		b.conn.close()
+		b.conn = nil
+	}
+	return nil
+}
