@@ -71,15 +71,21 @@ func (u Usage) ClearsIn() string { return brief(time.Duration(u.ResetAfterMillis
 // brief writes d, rounded up to a second, in its two largest units.
 func brief(d time.Duration) string {
 	const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
+	pair := func(large int64, largeUnit string, small int64, smallUnit string) string {
+		if small == 0 {
+			return fmt.Sprintf("%d%s", large, largeUnit)
+		}
+		return fmt.Sprintf("%d%s %d%s", large, largeUnit, small, smallUnit)
+	}
 	switch s := answer.Seconds(d); {
 	case s < minute:
-		return fmt.Sprintf("%ds", s)
+		return pair(s, "s", 0, "")
 	case s < hour:
-		return fmt.Sprintf("%dm %ds", s/minute, s%minute)
+		return pair(s/minute, "m", s%minute, "s")
 	case s < day:
-		return fmt.Sprintf("%dh %dm", s/hour, s%hour/minute)
+		return pair(s/hour, "h", s%hour/minute, "m")
 	default:
-		return fmt.Sprintf("%dd %dh", s/day, s%day/hour)
+		return pair(s/day, "d", s%day/hour, "h")
 	}
 }
 

@@ -76,10 +76,11 @@ func (s *Service) checkProxy(r *http.Request) (fault string) {
 func (s *Service) client(r *http.Request) clientip.Client {
 	chain := strings.Join(r.Header[chainHeader], ",")
 	comma := strings.LastIndexByte(chain, ',')
-	if comma < 0 {
-		delete(r.Header, chainHeader)
-	} else {
-		r.Header[chainHeader] = []string{chain[:comma]}
+	original := http.Request{RemoteAddr: strings.TrimSpace(chain[comma+1:]), Header: http.Header{}}
+	if name := s.rules.File().ClientIPHeader; name != "" && name != chainHeader {
+		original.Header[name] = r.Header[name]
+	} else if comma >= 0 {
+		original.Header[chainHeader] = []string{chain[:comma]}
 	}
-	return s.rules.Resolver().Resolve(&http.Request{RemoteAddr: strings.TrimSpace(chain[comma+1:]), Header: r.Header})
+	return s.rules.Resolver().Resolve(&original)
 }
