@@ -6,17 +6,21 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/weir/weir/internal/testenv"
 )
+
+const token = "0123456789abcdef"
 
 // workDir holds what all the tests share.
 var workDir string
@@ -93,20 +97,23 @@ type reply struct {
 
 var client = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 16}}
 
-// send makes a request with headers written as "Name: value". It is safe in
-// any goroutine, and a failure gives status 0.
-func send(t *testing.T, method, url, body string, headers ...string) reply {
-	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
-	if err != nil {
-		t.Error(err)
-		return reply{}
+// newRequest takes headers written as "Name: value".
+func newRequest(t *testing.T, method, url, body string, headers ...string) *http.Request {
+	request := httptest.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
+	if request.RequestURI = ""; body == "" {
+		request.Body = http.NoBody
 	}
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
 		request.Header.Add(name, value)
 	}
-	response, err := client.Do(request)
+	return request
+}
+
+// send is safe in any goroutine. A failure gives status 0.
+func send(t *testing.T, method, url, body string, headers ...string) reply {
+	t.Helper()
+	response, err := client.Do(newRequest(t, method, url, body, headers...))
 	if err != nil {
 		t.Error(err)
 		return reply{}
@@ -132,6 +139,28 @@ func (r reply) is(t *testing.T, status int, texts ...string) reply {
 	}
 	mustContain(t, r.body, texts...)
 	return r
+}
+
+// has checks that a header has one line, with the value.
+func (r reply) has(t *testing.T, name, value string) reply {
+	t.Helper()
+	if got := r.header.Values(name); len(got) != 1 || got[0] != value {
+		t.Fatalf("%s is %q, want %q", name, got, value)
+	}
+	return r
+}
+
+// startApp runs an upstream that counts its requests and answers with their headers.
+func startApp(t *testing.T) (url string, requests *atomic.Int64) {
+	t.Helper()
+	requests = new(atomic.Int64)
+	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		_, _ = io.Copy(io.Discard, r.Body)
+		_ = r.Header.Write(w)
+	}))
+	t.Cleanup(app.Close)
+	return app.URL, requests
 }
 
 func mustContain(t *testing.T, whole string, texts ...string) {
