@@ -1,0 +1,117 @@
+// Command gateway loads the weir binary and its peers with wrk, on loopback, and
+// prints their rates. All share the machine with wrk and with one small upstream.
+// It needs wrk and nginx, and includes Traefik if that is on PATH.
+//
+//	go run ./gateway
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"testing"
+	"text/tabwriter"
+
+	"github.com/weir/weir/internal/testenv"
+)
+
+var (
+	seconds     = flag.Int("seconds", 2, "length of each round")
+	rounds      = flag.Int("rounds", 5, "rounds for each contender, taken in turn; the median is shown")
+	connections = flag.Int("connections", 64, "wrk's connections")
+	only        = flag.String("only", "", "run only the work whose name matches this regular expression")
+	binary      = flag.String("weir", "", "a weir binary to use, in place of building one")
+)
+
+// A work is one job, and those who compete at it. The first is Weir.
+type work struct {
+	name       string
+	refused    bool // every request is to be refused, rather than none
+	contenders []contender
+}
+
+type contender struct {
+	name  string
+	start func(*lab) target
+}
+
+var works = []work{
+	{"proxied and admitted", false, []contender{
+		{"Weir", weirProxy(roomy)},
+		{"bare ReverseProxy", bare(bareProxy)},
+		{"bare ReverseProxy, Weir's GC floor", bare(bareProxy, withFloor)},
+		{"Traefik", traefik(roomyTraefik)},
+		{"nginx limit_req", nginxLimit("1000000r/s", "burst=1000000 nodelay")},
+	}},
+	{"proxied POST", false, []contender{
+		{"Weir", posting(weirProxy(roomy))},
+		{"bare ReverseProxy", posting(bare(bareProxy))},
+		{"Traefik", posting(traefik(roomyTraefik))},
+	}},
+	{"refused", true, []contender{
+		{"Weir", weirProxy(tight)},
+		{"Weir, headers: none", weirWithoutHeaders},
+		{"bare net/http", bare(bareRefusal)},
+		{"bare net/http, Weir's headers and GC floor", bare(bareFullRefusal, withFloor)},
+		{"Traefik", traefik("{average: 1, period: 1h, burst: 1}")},
+		{"nginx limit_req", nginxLimit("1r/m", "")},
+	}},
+	{"decision service", false, []contender{
+		{"Weir, forward auth", forwardAuth},
+		{"Weir, POST /v1/allow", posting(jsonAPI)},
+		{"nginx asking Weir, proxied", nginxAsking},
+	}},
+}
+
+func main() {
+	if role := os.Getenv(roleVariable); role != "" {
+		serveBare(role)
+		return
+	}
+	flag.Parse()
+	testenv.Main(func(t testing.TB) {
+		if *rounds < 1 || *seconds < 1 || *connections < 1 {
+			t.Fatal("-rounds, -seconds and -connections must be above 0")
+		}
+		chosen, err := regexp.Compile(*only)
+		if err != nil {
+			t.Fatal(err)
+		}
+		l := newLab(t)
+		out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+		defer out.Flush()
+		fmt.Fprintln(out, "work\tcontender\trequests/s\tslowest-fastest\tp99\tfirst row ÷ this")
+		for _, w := range works {
+			if chosen.MatchString(w.name) {
+				w.compare(l, out)
+			}
+		}
+	})
+}
+
+func (w work) compare(l *lab, out *tabwriter.Writer) {
+	targets, results := make([]target, len(w.contenders)), make([][]result, len(w.contenders))
+	for i, c := range w.contenders {
+		targets[i] = c.start(l)
+	}
+	for range *rounds {
+		for i, t := range targets {
+			if t.url != "" {
+				results[i] = append(results[i], l.load(t, w.refused))
+			}
+		}
+	}
+	for i, c := range w.contenders {
+		all := results[i]
+		if all == nil {
+			fmt.Fprintf(out, "%s\t%s\tnot installed\t\t\t\n", w.name, c.name)
+			continue
+		}
+		slices.SortFunc(all, func(a, b result) int { return int(a.rate - b.rate) })
+		median := all[len(all)/2]
+		fmt.Fprintf(out, "%s\t%s\t%.0f\t%.0f-%.0f\t%s\t%.2f\n", w.name, c.name,
+			median.rate, all[0].rate, all[len(all)-1].rate, median.p99, results[0][len(all)/2].rate/median.rate)
+	}
+}
