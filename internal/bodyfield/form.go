@@ -61,7 +61,7 @@ func (s *search) multipart(body []byte, boundary string) error {
 	reader := multipart.NewReader(bytes.NewReader(body), boundary)
 	for parts := 0; parts <= maxParts; parts++ {
 		part, err := reader.NextRawPart()
-		isComplete := err == io.EOF //nolint:errorlint // a wrapped EOF means that the body is cut short
+		isComplete := err == io.EOF // a wrapped EOF means that the body is cut short
 		switch {
 		// A boundary that this parser passed over may begin a part for another.
 		case isComplete && bytes.Count(body, []byte("--"+boundary)) == parts+1:

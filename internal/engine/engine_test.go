@@ -116,7 +116,7 @@ func TestReplayNeedsNoSecretAndRefundsByStatus(t *testing.T) {
 		must(t, res.Finish(t.Context(), status))
 		got, now = append(got, res.Hits[0].Outcome), now.Add(30*time.Second)
 	}
-	if fmt.Sprint(got) != "[allowed allowed refused allowed]" {
+	if !slices.Equal(got, []Outcome{Allowed, Allowed, Refused, Allowed}) {
 		t.Error(got)
 	}
 }
@@ -178,6 +178,9 @@ func TestAReceiptIsGoodOnceOnAnyNodeForAnHour(t *testing.T) {
 		second := allow()
 		if err := one.Redeem(t.Context(), first); !errors.Is(err, ErrSpent) {
 			t.Errorf("redeemed twice: %v", err)
+		}
+		if _, ok := errors.AsType[*BadRequest](one.Redeem(t.Context(), "\n"+first)); !ok {
+			t.Error("redeemed again in another spelling")
 		}
 		changed := newEngine(t, "rules: {name: login, limit: [2/min, 9/h]}", Options{Store: store})
 		if err := changed.Redeem(t.Context(), second); err == nil {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/weir/weir"
@@ -18,8 +19,12 @@ const receiptLife = time.Hour
 // ErrSpent is the error of redeeming a receipt again.
 var ErrSpent = errors.New("the receipt has already been refunded")
 
-// A receipt needs no signature: its tickets hold random numbers that the store
-// checks, so nobody can make one up.
+// A receipt is written as its JSON in base 64, a dot and a digest of that text.
+// The digest gives it one spelling, and is what the store remembers as spent.
+//
+// It is no signature, since nodes share no secret. Nobody can make a receipt up,
+// as its tickets hold random numbers that the store checks, but whoever holds one
+// could rewrite it. So receipts are for the service's callers, not their clients.
 type receipt struct {
 	Expires int64         `json:"e"`
 	Batches []receiptPart `json:"b"`
@@ -55,35 +60,36 @@ func (res *Result) Receipt() string {
 		return ""
 	}
 	encoded, _ := json.Marshal(r) // strings and numbers always encode
-	return base64.RawURLEncoding.EncodeToString(encoded)
+	text := base64.RawURLEncoding.EncodeToString(encoded)
+	return text + "." + keyid.Of(text)
 }
 
 // Redeem refunds a receipt from any node of the store, once only. An error is
 // [ErrSpent], a [*BadRequest] or the store's.
 func (e *Engine) Redeem(ctx context.Context, text string) error {
 	var r receipt
+	text, digest, _ := strings.Cut(text, ".")
 	encoded, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil || json.Unmarshal(encoded, &r) != nil || len(r.Batches) == 0 || len(r.Batches) > 2 {
+	if err != nil || digest != keyid.Of(text) || json.Unmarshal(encoded, &r) != nil || len(r.Batches) == 0 || len(r.Batches) > 2 {
 		return badRequest("that is not a receipt: send the one that came with an admitted call, unchanged")
 	}
 	if time.Now().Unix() > r.Expires {
 		return badRequest("the receipt has expired: ask for a refund within an hour")
 	}
 	var reservations []*weir.Reservation
-	var stamps []weir.Charge
 	for _, part := range r.Batches {
 		reservation, err := e.rules.Load().resume(part)
 		if err != nil {
 			return err
 		}
-		reservations, stamps = append(reservations, reservation), append(stamps, e.spent.Charge(keyid.Of(part.Tickets), 1))
+		reservations = append(reservations, reservation)
 	}
-	switch verdict, err := weir.AllowAll(ctx, stamps...); {
+	switch stamp, err := e.spent.Allow(ctx, digest); {
 	case err != nil:
 		return err
-	case !verdict.Allowed && verdict.Degraded:
+	case !stamp.Allowed && stamp.Degraded:
 		return fmt.Errorf("%w: it is full", weir.ErrUnavailable)
-	case !verdict.Allowed:
+	case !stamp.Allowed:
 		return ErrSpent
 	}
 	for _, reservation := range reservations {
@@ -93,7 +99,7 @@ func (e *Engine) Redeem(ctx context.Context, text string) error {
 }
 
 func (set *ruleSet) resume(part receiptPart) (*weir.Reservation, error) {
-	mismatch := badRequest("the receipt does not fit the rules in force: it was altered, or its rules have changed")
+	mismatch := badRequest("the receipt does not fit the rules in force: its rules have changed")
 	var charges []weir.Charge
 	for _, line := range part.Lines {
 		r := set.byName[line.Rule]

@@ -21,7 +21,7 @@ func TestAnIDNeverChanges(t *testing.T) {
 
 func TestFold(t *testing.T) {
 	for name, want := range map[string]string{
-		" Ann@Example.COM\t": "ann@example.com", "Ａｎｎ": "ann", "a\u200bnn\u00a0": "ann", "JOSÉ": "jose", "Straße": "strasse", "mıke": "mike",
+		"\t Ann@Example.COM \t": "ann@example.com", "Ａｎｎ": "ann", "a\u200bnn\u00a0": "ann", "JOSÉ": "jose", "Straße": "strasse", "mıke": "mike",
 		"a.nn+1": "a.nn+1", "किम": "किम",
 	} {
 		if got := Fold(name); got != want {
@@ -36,7 +36,7 @@ func TestParse(t *testing.T) {
 		t.Fatal(err)
 	}
 	for text, want := range map[string]string{
-		" ::ffff:192.0.2.1 ": "192.0.2.1", "192.0.2.1/32": "192.0.2.1", "2001:DB8::1": "2001:db8::/56", "2001:db8::/56": "2001:db8::/56",
+		"::ffff:192.0.2.1\n": "192.0.2.1", "192.0.2.1/32": "192.0.2.1", "2001:DB8::1": "2001:db8::/56", "2001:db8::/56": "2001:db8::/56",
 		"global": "global", "local": "local", strings.ToUpper(annsID): annsID, "2001:db8::1+" + annsID: "2001:db8::/56+" + annsID,
 		"": "", "ann": "", "k_short": "", "192.0.2.0/24": "", "2001:db8::/32": "", "global+local": "", annsID + "+": "",
 	} {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -85,12 +86,7 @@ func (p Pattern) Shape() string { return fmt.Sprint(p.isPrefix, "/", strings.Joi
 // MatchesAny reports whether some reading matches, ignoring letter case, empty
 // segments and a format suffix such as ".json".
 func (p *Pattern) MatchesAny(r *Readings) bool {
-	for _, path := range r.folded {
-		if p.matchesFolded(path) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(r.folded, p.matchesFolded)
 }
 
 func (p *Pattern) matchesFolded(path []byte) bool {
