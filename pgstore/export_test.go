@@ -6,8 +6,4 @@ const (
 )
 
 // Waiting returns how many requests are in the queue.
-func (s *Store) Waiting() int {
-	s.queue.mu.Lock()
-	defer s.queue.mu.Unlock()
-	return len(s.queue.waiting)
-}
+func (s *Store) Waiting() int { return s.queue.len() }

@@ -22,7 +22,7 @@ func lockRows(t *testing.T, server *pgtest.Server, table string) (release func()
 	if err != nil {
 		t.Fatal(err)
 	}
-	release = func() { _ = tx.Rollback(context.Background()) } // a second call has nothing to do
+	release = sync.OnceFunc(func() { _ = tx.Rollback(context.Background()) }) // a lost connection frees the locks too
 	t.Cleanup(release)
 	if _, err := tx.Exec(t.Context(), "SELECT FROM "+table+" FOR UPDATE SKIP LOCKED"); err != nil {
 		t.Fatal(err)

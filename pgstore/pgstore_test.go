@@ -45,6 +45,7 @@ func TestStore(t *testing.T) {
 		"dead connections are no outage":         deadConnectionsAreNoOutage,
 		"wrong set-ups are errors":               wrongSetUpsAreErrors,
 		"a silent database does not hold up New": silentDatabaseAtNew,
+		"a read-only database is an outage":      readOnlyIsAnOutage,
 		"the table is created once":              tableIsCreatedOnce,
 		"a dropped table comes back":             droppedTableComesBack,
 		"no DDL rights are needed":               noDDLRightsNeeded,

@@ -2,9 +2,13 @@ package pgstore_test
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -49,6 +53,23 @@ func wrongSetUpsAreErrors(t *testing.T, server *pgtest.Server) {
 	cancel()
 	if _, err := pgstore.New(cancelled, server.Pool(t)); !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled context: got %v", err)
+	}
+}
+
+func TestUntrustedCertificateIsAnError(t *testing.T) {
+	impostor := httptest.NewUnstartedServer(nil)
+	impostor.TLS = &tls.Config{NextProtos: []string{"postgresql"}}
+	impostor.Config.ErrorLog = log.New(io.Discard, "", 0)
+	impostor.StartTLS()
+	defer impostor.Close()
+	wantMisconfigured(t, "postgres://"+impostor.Listener.Addr().String()+"?sslmode=verify-full&sslnegotiation=direct", "certificate")
+}
+
+func readOnlyIsAnOutage(t *testing.T, server *pgtest.Server) {
+	table := newFixture(t, server.Pool(t)).table
+	f := openTable(t, pgtest.Pool(t, server.URL()+"&default_transaction_read_only=on"), table)
+	if err := f.Apply(t.Context(), takeOp("alice")); err == nil || errors.Is(err, weir.ErrMisconfigured) {
+		t.Errorf("got %v, want an outage, as during a failover", err)
 	}
 }
 

@@ -1,5 +1,6 @@
 // Command postgres compares pgstore with one upsert per request, on a PostgreSQL
-// server that it starts. Both commit durably, and have the same number of connections.
+// server that it starts. Both commit durably and have pgx's default pool. The
+// upsert also runs with 64 connections, which lets PostgreSQL group its commits.
 //
 //	go run ./postgres
 package main
@@ -25,10 +26,9 @@ import (
 )
 
 var (
-	duration    = flag.Duration("duration", time.Second, "length of each round")
-	rounds      = flag.Int("rounds", 3, "rounds for each contender, taken in turn; the median is shown")
-	connections = flag.Int("connections", 16, "size of each contender's pool")
-	only        = flag.String("only", "", "run only the work whose name contains this")
+	duration = flag.Duration("duration", time.Second, "length of each round")
+	rounds   = flag.Int("rounds", 3, "rounds for each contender, taken in turn; the median is shown")
+	only     = flag.String("only", "", "run only the work whose name contains this")
 )
 
 // roomy is a count that no round reaches.
@@ -49,22 +49,24 @@ func main() {
 		if *rounds < 1 || *duration <= 0 {
 			t.Fatal("-rounds and -duration must be above 0")
 		}
-		url := pgtest.Start(t).URL() + "&pool_max_conns=" + strconv.Itoa(*connections)
-		upsertPool, weirPool := pgtest.Pool(t, url), pgtest.Pool(t, url)
+		server := pgtest.Start(t)
+		upsertPool, weirPool := server.Pool(t), server.Pool(t)
+		widePool := pgtest.Pool(t, server.URL()+"&pool_max_conns=64")
 
 		out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 		defer out.Flush()
-		fmt.Fprintln(out, "work\tupsert/s\tp99\tweir/s\tp99\tratio")
+		fmt.Fprintln(out, "decisions/s (p99)\tweir\tupsert\tratio\tupsert, 64 connections\tratio")
 		for i, w := range workloads {
 			if !strings.Contains(w.name, *only) {
 				continue
 			}
+			n := strconv.Itoa(i)
 			results := w.compare(t,
-				newUpsert(t, upsertPool, "upsert_"+strconv.Itoa(i), w.count),
-				newWeir(t, weirPool, "weir_"+strconv.Itoa(i), w.count))
-			upsert, ours := results[0], results[1]
-			fmt.Fprintf(out, "%s\t%.0f\t%v\t%.0f\t%v\t%.2f\n",
-				w.name, upsert.rate, upsert.p99, ours.rate, ours.p99, ours.rate/upsert.rate)
+				newWeir(t, weirPool, "weir_"+n, w.count),
+				newUpsert(t, upsertPool, "upsert_"+n, w.count),
+				newUpsert(t, widePool, "wide_"+n, w.count))
+			ours, upsert, wide := results[0], results[1], results[2]
+			fmt.Fprintf(out, "%s\t%v\t%v\t%.2f\t%v\t%.2f\n", w.name, ours, upsert, ours.rate/upsert.rate, wide, ours.rate/wide.rate)
 		}
 	})
 }

@@ -28,6 +28,8 @@ type result struct {
 	p99  time.Duration
 }
 
+func (r result) String() string { return fmt.Sprintf("%.0f (%v)", r.rate, r.p99) }
+
 // compare returns each contender's median round.
 func (w workload) compare(t testing.TB, contenders ...contender) []result {
 	all := make([][]result, len(contenders))
