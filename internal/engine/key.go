@@ -91,29 +91,7 @@ func (v *view) read(ctx context.Context, part rulefile.Part) (id string, err err
 	case rulefile.Body:
 		value, err = v.bodyField(part.Name)
 	}
-	return valueID(part, value), err
-}
-
-// valueID gives one ID to the spellings of a value that mean the same.
-func valueID(part rulefile.Part, value string) string {
-	switch {
-	case part.Source == rulefile.Body:
-		value = keyid.Fold(value)
-	case part.Source == rulefile.Header && part.Name == "Authorization":
-		_, value = splitCredentials(value)
-	}
-	if value == "" {
-		return ""
-	}
-	return keyid.Of(value)
-}
-
-// splitCredentials takes an Authorization header apart. A lone word has no scheme.
-func splitCredentials(header string) (scheme, credentials string) {
-	if i := strings.IndexAny(header, " \t"); i >= 0 {
-		return header[:i], strings.TrimSpace(header[i:])
-	}
-	return "", header
+	return part.ID(value), err
 }
 
 // claims returns those of a valid bearer token, or nil.
@@ -125,7 +103,7 @@ func (v *view) claims(ctx context.Context) (*token.Claims, error) {
 	if err != nil {
 		return nil, err
 	}
-	if scheme, text := splitCredentials(header); strings.EqualFold(scheme, "Bearer") {
+	if scheme, text := rulefile.SplitCredentials(header); strings.EqualFold(scheme, "Bearer") {
 		v.tokenClaims = v.set.tokens.Verify(ctx, text)
 	}
 	v.hasClaims = true

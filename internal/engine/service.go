@@ -92,5 +92,5 @@ func (set *ruleSet) idOfValue(part rulefile.Part, value string) string {
 			return set.resolver.ResolveFrom(value).Key
 		}
 	}
-	return valueID(part, value)
+	return part.ID(value)
 }

@@ -10,6 +10,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/keyid"
 )
 
 func example(t testing.TB) string {
@@ -108,6 +109,9 @@ var badFiles = []struct {
 	{"rules:\n- {name: a, limit:1/s}", 2, "space after the colon"},
 	{"rules:\n- {name: a, limit: 1/s}\n- {name: a, limit: 2/s}", 3, "line 2 is also named"},
 	{"rules:\n\t- name: a", 2, "spaces, not tabs"},
+	{"```yaml\nrules: []\n```", 1, "remove the ```"},
+	{"rules:\n- name:\u00a0a\n  limit: 1/s", 2, "no-break space"},
+	{inRule("key: body:email\n    keys: {Hunter2: 9}"), 5, "write " + keyid.Of("hunter2")},
 	{"rules:\n- name: caf\xe9", 2, "save the file as UTF-8"},
 	{atTop("---\nrules: []"), 2, "second YAML document"},
 	{atTop("trusted-proxies: private"), 2, `did you mean "trusted_proxies"`},

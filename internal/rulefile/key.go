@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir/weir/internal/keyid"
 	"github.com/weir/weir/internal/reqkey"
 )
 
@@ -45,6 +46,29 @@ func (p Part) String() string {
 		return sourceNames[p.Source]
 	}
 	return sourceNames[p.Source] + ":" + p.Name
+}
+
+// ID gives one key ID to the spellings of a value that mean the same, and "" to
+// an empty value.
+func (p Part) ID(value string) string {
+	switch {
+	case p.Source == Body:
+		value = keyid.Fold(value)
+	case p.Source == Header && p.Name == "Authorization":
+		_, value = SplitCredentials(value)
+	}
+	if value == "" {
+		return ""
+	}
+	return keyid.Of(value)
+}
+
+// SplitCredentials takes an Authorization header apart. A lone word has no scheme.
+func SplitCredentials(header string) (scheme, credentials string) {
+	if i := strings.IndexAny(header, " \t"); i >= 0 {
+		return header[:i], strings.TrimSpace(header[i:])
+	}
+	return "", header
 }
 
 // String returns the key as a file writes it.

@@ -59,15 +59,16 @@ var slips = []struct {
 	fix     string
 }{
 	{regexp.MustCompile(`^[ -]*\t`), "indent with spaces, not tabs"},
-	{regexp.MustCompile(`^ *\x{a0}`), "indent with plain spaces, not no-break spaces"},
+	{regexp.MustCompile(`^[^#"']*\x{a0}`), "this line has a no-break space: type a plain one"},
+	{regexp.MustCompile("^```"), "remove the ``` lines around the rules"},
 	{regexp.MustCompile(`^[^#]*[{\[][^"'#]*/\{`), `inside { } or [ ], quote a path that has a parameter, like "/users/{id}"`},
 	{regexp.MustCompile(`^[^#"']*[\s\[,]\*(?:[./,\]}\s]|$)`), `quote a value that begins with *, like "*.example.com"`},
 	{regexp.MustCompile(`^[^#]*key: +\w+: `), "write the key without a space, like header:X-API-Key"},
 }
 
 // explainSyntax finds the line of a YAML error and adds a likely fix. The
-// library often names the line where the enclosing block began, so the slip is
-// looked for from there on.
+// library names the line where the enclosing block began, or the one after the
+// slip, so the slip is looked for from the line before.
 func explainSyntax(err error, data []byte) (line int, message string) {
 	line, message = 1, err.Error()
 	if parts := syntaxError.FindStringSubmatch(message); parts != nil {
@@ -82,7 +83,7 @@ func explainSyntax(err error, data []byte) (line int, message string) {
 	message = fmt.Sprintf("this is not valid YAML (%.120s): ", message)
 	n := 0
 	for text := range bytes.Lines(data) {
-		if n++; n < line {
+		if n++; n < line-1 {
 			continue
 		}
 		for _, slip := range slips {

@@ -61,7 +61,7 @@ func (p *parser) rule(f field) *Rule {
 	default:
 		p.checkCost(r, r.Limits, cmp.Or(found["cost"].node, f.node))
 		if f, ok := found["keys"]; ok {
-			r.Keys = p.otherCounts(r, f, "{203.0.113.7: 1000/min}", p.keyID)
+			r.Keys = p.otherCounts(r, f, "{203.0.113.7: 1000/min}", func(f field) string { return p.keyID(r, f) })
 		}
 		if f, ok := found["plans"]; ok {
 			r.Plans = p.otherCounts(r, f, "{pro: 1000/min}", p.text)
@@ -170,15 +170,17 @@ func (p *parser) checkCost(r *Rule, limits []weir.Limit, at *yaml.Node) {
 }
 
 // keyID does not show a bad value, which may well be a client's secret.
-func (p *parser) keyID(f field) string {
+func (p *parser) keyID(r *Rule, f field) string {
 	text := p.text(f)
 	id, ok := keyid.Parse(text, p.resolver)
 	switch {
 	case ok || text == "":
 	case strings.Contains(text, "/"):
 		p.fail(f.node, "this is not one key's ID: for a range of addresses, add a rule with match: {ips: […]}")
+	case len(r.Key) > 1:
+		p.fail(f.node, "this is not a key ID: copy the key_id of a refusal, which joins the IDs of the parts with +")
 	default:
-		p.fail(f.node, "this is not a key ID: if it is the key itself, write "+keyid.Of(text)+", so that the file holds no secret")
+		p.fail(f.node, "this is not a key ID: if it is the key itself, write "+r.Key[0].ID(text)+", so that the file holds no secret")
 	}
 	return id
 }
