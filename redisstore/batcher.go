@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"runtime"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -78,7 +79,7 @@ func (b *batcher) enqueue(shard *redis.Client, r *request) *lane {
 	l.queue = append(l.queue, r)
 	if l.senders < maxFlights {
 		l.senders++
-		go b.send(l)
+		go b.send(l, l.senders > 1)
 	}
 	return l
 }
@@ -94,13 +95,13 @@ func (b *batcher) abandon(l *lane, r *request) {
 		if f.waiting--; f.waiting == 0 {
 			f.over = true
 			f.cancel()
-			go b.send(l)
+			go b.send(l, false)
 		}
 	}
 }
 
 // growStack gives a new goroutine at once the stack that go-redis needs. Growing
-// it by halves, deep in a call, would add a tenth to a lone caller's round trip.
+// it by halves, deep in a call, costs a lone caller several microseconds.
 //
 //go:noinline
 func growStack(i int) byte {
@@ -108,19 +109,25 @@ func growStack(i int) byte {
 	return frame[i]
 }
 
-func (b *batcher) send(l *lane) {
+// send flies batches until the queue is empty. When the lane is busy it first
+// lets the goroutines that are ready run: most are callers who were just
+// answered, and would otherwise miss the flight by a moment.
+func (b *batcher) send(l *lane, busy bool) {
 	growStack(0)
 	// A batch belongs to no one caller, so it has a context of its own.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	for last := new(flight); ; {
+		if busy {
+			runtime.Gosched()
+		}
 		next := &flight{cancel: cancel}
 		batch := b.board(l, last, next)
 		if len(batch) == 0 {
 			return
 		}
 		b.servers.run(ctx, l.shard, batch)
-		last = next
+		last, busy = next, len(batch) > 1
 	}
 }
 

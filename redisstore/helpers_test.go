@@ -1,6 +1,8 @@
 package redisstore_test
 
 import (
+	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"testing"
@@ -10,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testenv"
 )
 
 func TestMain(m *testing.M) {
@@ -61,4 +64,31 @@ func must(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// scriptCalls returns how many times the server has run the script.
+func scriptCalls(t *testing.T, client *redis.Client) (calls int) {
+	t.Helper()
+	stats := client.InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_time")
+	if _, err := fmt.Sscanf(stats, "calls=%d", &calls); err != nil {
+		t.Fatalf("reading %q: %v", stats, err)
+	}
+	return calls
+}
+
+// applyWithin gives up on op after a time, as a limiter would.
+func applyWithin(t *testing.T, store weir.Store, limit time.Duration, op *weir.Op) error {
+	ctx, cancel := context.WithTimeout(t.Context(), limit)
+	defer cancel()
+	return store.Apply(ctx, op)
+}
+
+// awaitRecovery waits until the store takes a charge again, and no longer than
+// five seconds.
+func awaitRecovery(t *testing.T, store weir.Store, key string) {
+	t.Helper()
+	testenv.WaitWithin(t, 5*time.Second, "the store to recover", func() bool {
+		time.Sleep(200 * time.Millisecond) // as between a limiter's probes
+		return applyWithin(t, store, time.Second, take(key)) == nil
+	})
 }

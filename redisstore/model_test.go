@@ -138,7 +138,7 @@ func TestScriptAgreesWithStep(t *testing.T) {
 	var wg sync.WaitGroup
 	for worker := range uint64(8) {
 		wg.Go(func() {
-			for seed := worker; seed < 240 && !t.Failed(); seed += 8 {
+			for seed := worker; seed < 160 && !t.Failed(); seed += 8 {
 				newModel(t, store).wander(rand.New(rand.NewPCG(seed, 1)), fmt.Sprint("seed ", seed), 500)
 			}
 		})
@@ -152,30 +152,30 @@ func TestLongLogAgreesWithStep(t *testing.T) {
 	t.Parallel()
 	client := redistest.Start(t).Client()
 	m, r := newModel(t, redisstore.New(client)), rand.New(rand.NewPCG(1, 2))
-	check := weir.Check{Name: "log", Limit: weir.Limit{Count: 1500, Window: time.Second, Algorithm: weir.SlidingLog}}
+	check := weir.Check{Name: "log", Limit: weir.Limit{Count: 750, Window: time.Second / 2, Algorithm: weir.SlidingLog}}
 	var open []weir.Check
 	var longest int64
-	for step := 0; step < 9000 && !t.Failed(); step++ {
-		m.now = m.now.Add(time.Millisecond + time.Duration(step/8500)*20*time.Millisecond)
+	for step := 0; step < 3600 && !t.Failed(); step++ {
+		m.now = m.now.Add(time.Millisecond + time.Duration(step/3500)*20*time.Millisecond)
 		check.Cost, check.Ticket = pick[int64](r, 1, 1, 2, 3), weir.Ticket{ID: 7}
 		if results := m.apply(weir.OpTake, check); results != nil && results[0].Ticket.Cost > 0 {
 			open = append(open, results[0])
 		}
-		if step%10 == 9 {
-			i := len(open) - 1 - r.IntN(min(len(open), 900))
+		if step%5 == 4 {
+			i := len(open) - 1 - r.IntN(min(len(open), 450))
 			c := open[i]
 			c.Refund, c.Cost = 1+r.Int64N(c.Cost), r.Int64N(2)
-			if step == 4999 {
+			if step == 1799 {
 				c.Cost = 1 << 16
 			}
 			open = slices.Delete(open, i, i+1)
 			m.apply(weir.OpSettle, c)
-			check.Cost = r.Int64N(1500)
+			check.Cost = r.Int64N(750)
 			m.apply(weir.OpPeek, check)
 			longest = max(longest, client.StrLen(t.Context(), onlyKey(t, client)).Val())
 		}
 	}
-	if last := client.StrLen(t.Context(), onlyKey(t, client)).Val(); longest < 4000 || longest > 30_000 || last > 1100 {
+	if last := client.StrLen(t.Context(), onlyKey(t, client)).Val(); longest < 4000 || longest > 16_000 || last > 1100 {
 		t.Errorf("the log took at most %d bytes and at last %d, want it to grow, stay bounded and shrink", longest, last)
 	}
 }

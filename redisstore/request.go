@@ -144,8 +144,8 @@ func (r *request) readReply(op *weir.Op) (times map[int]time.Time, err error) {
 		rest = rest[len(a):]
 		switch {
 		case a.is(unreadable):
-			return nil, fmt.Errorf("redisstore: %w: key %s is damaged, of another type or from a newer release",
-				weir.ErrUnreadableState, r.keys[i])
+			return nil, fmt.Errorf("redisstore: %w: %s: key %s is damaged, of another type or from a newer release",
+				weir.ErrUnreadableState, c.Name, r.keys[i])
 		case a.is(otherPeriod):
 			if times == nil {
 				times = map[int]time.Time{}

@@ -21,13 +21,16 @@ const (
 
 	shortHeader, shortHeaderSize = 0, 3 + 4*8
 	fullHeader, fullHeaderSize   = 1, shortHeaderSize + 3*8
-	pagedHeader, pagedHeaderSize = 2, fullHeaderSize + 2*4
+	pagedHeader, pagedHeaderSize = 2, fullHeaderSize + 2*4 + 1 + maxNotes*2*8
 
 	narrowEntry, wideEntry = 6, 12
 
 	// A log's entries up to this many bytes, which is all of Rolling's, are read
 	// and written with the header. More are read as needed, and appended in place.
 	inlineSize = 1024
+	// A refund changes the running sum of every later entry, so a long log notes
+	// this many in its header and then makes the changes in one pass.
+	maxNotes = 64
 )
 
 // luaConstants are written into the script's text. Lua has none of its own, and
@@ -46,7 +49,7 @@ var luaConstants = map[string]operand{
 	"FORMAT": stateFormat, "SHORT": shortHeader, "FULL": fullHeader, "PAGED": pagedHeader,
 	"SHORT_HEADER_SIZE": shortHeaderSize, "FULL_HEADER_SIZE": fullHeaderSize, "PAGED_HEADER_SIZE": pagedHeaderSize,
 	"NARROW": narrowEntry, "WIDE": wideEntry,
-	"INLINE_SIZE": inlineSize, "LAST_INLINE_BYTE": fmt.Sprintf("'%d'", fullHeaderSize+inlineSize+wideEntry),
+	"INLINE_SIZE": inlineSize, "LAST_INLINE_BYTE": fmt.Sprintf("'%d'", pagedHeaderSize-1), "MAX_NOTES": maxNotes,
 }
 
 type luaScript struct{ source, hash string }

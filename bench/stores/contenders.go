@@ -64,11 +64,12 @@ var bareScript = contender{name: "bare INCR on rueidis", pattern: "bare:*", open
 }}
 
 func weirWith(algorithm weir.Algorithm) contender {
+	prefix := "alg" + strconv.Itoa(int(algorithm)) + ":" // as long as the default
 	return contender{
-		name: "weir " + algorithm.String(), pattern: "weir:*:" + algorithm.String() + ":*", keeps: true,
+		name: "weir " + algorithm.String(), pattern: prefix + "*", keeps: true,
 		open: func(d *deployment, count int64) allowFunc {
 			limit := weir.Limit{Count: count, Window: window, Algorithm: algorithm}
-			lim, err := weir.New("api", limit, weir.WithStore(redisstore.New(d.newClient())))
+			lim, err := weir.New("api", limit, weir.WithStore(redisstore.New(d.newClient(), redisstore.WithPrefix(prefix))))
 			must(d.t, err)
 			return func(ctx context.Context, key string) (bool, error) {
 				decision, err := lim.Allow(ctx, key)

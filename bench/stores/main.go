@@ -1,5 +1,5 @@
 // Command stores compares redisstore with other limiters on Redis, on servers
-// that it starts. Every client and limiter has its default options.
+// that it starts. Every client and limiter has its default options, but for a key prefix.
 //
 //	go run ./stores
 package main

@@ -2,6 +2,7 @@ package redistest
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,33 +12,66 @@ import (
 	"github.com/weir/weir/internal/testenv"
 )
 
-const clusterSlots = 16384
+const clusterSlots, clusterSize = 16384, 3
 
 // A Cluster is three primaries with a third of the slots each, in order.
 type Cluster struct {
 	Nodes []*Server
+
+	t    testing.TB
+	args []string
 }
 
 // StartCluster starts a Cluster, with any further arguments for its nodes, and
 // waits until every node serves.
 func StartCluster(t testing.TB, args ...string) *Cluster {
 	t.Helper()
-	c, ctx := &Cluster{Nodes: make([]*Server, 3)}, context.Background()
-	clients := make([]*redis.Client, len(c.Nodes))
-	for i := range c.Nodes {
-		bus := strconv.Itoa(testenv.Port(t))
-		node := Start(t, append([]string{"--cluster-enabled", "yes", "--cluster-port", bus}, args...)...)
-		c.Nodes[i], clients[i] = node, node.Client()
-		must(t, clients[i].ClusterAddSlotsRange(ctx, i*clusterSlots/len(c.Nodes), (i+1)*clusterSlots/len(c.Nodes)-1).Err())
-		must(t, clients[i].Do(ctx, "cluster", "set-config-epoch", i+1).Err())
-		for _, earlier := range clients[:i] {
-			must(t, earlier.Do(ctx, "cluster", "meet", host, node.port, bus).Err())
-		}
+	c := &Cluster{t: t, args: args}
+	for i := range clusterSize {
+		node := c.join(i + 1)
+		must(t, node.Client().ClusterAddSlotsRange(context.Background(), i*clusterSlots/clusterSize, (i+1)*clusterSlots/clusterSize-1).Err())
+		c.Nodes = append(c.Nodes, node)
 	}
-	for _, client := range clients {
-		testenv.WaitFor(t, "the cluster to form", func() bool { return strings.Contains(client.ClusterInfo(ctx).Val(), "cluster_state:ok") })
-	}
+	c.Await()
 	return c
+}
+
+// join starts a node and introduces it to the others.
+func (c *Cluster) join(epoch int) *Server {
+	ctx, bus := context.Background(), strconv.Itoa(testenv.Port(c.t))
+	node := Start(c.t, slices.Concat([]string{
+		"--cluster-enabled", "yes", "--cluster-port", bus, "--repl-diskless-sync-delay", "0",
+	}, c.args)...)
+	must(c.t, node.Client().Do(ctx, "cluster", "set-config-epoch", epoch).Err())
+	for _, other := range c.Nodes {
+		must(c.t, other.Client().Do(ctx, "cluster", "meet", host, node.port, bus).Err())
+	}
+	return node
+}
+
+// Await waits until every node serves.
+func (c *Cluster) Await() {
+	c.t.Helper()
+	for _, node := range c.Nodes {
+		client := node.Client()
+		testenv.WaitFor(c.t, "the Cluster to serve", func() bool {
+			return strings.Contains(client.ClusterInfo(context.Background()).Val(), "cluster_state:ok")
+		})
+	}
+}
+
+// AddReplica gives a node a replica, and waits until that could take over.
+func (c *Cluster) AddReplica(of *Server) *Server {
+	c.t.Helper()
+	ctx, replica := context.Background(), c.join(0)
+	client, id := replica.Client(), of.Client().ClusterMyID(ctx).Val()
+	testenv.WaitFor(c.t, "the replica to know its primary", func() bool { return client.ClusterReplicate(ctx, id).Err() == nil })
+	replica.awaitSync()
+	for _, node := range c.Nodes {
+		client := node.Client()
+		testenv.WaitFor(c.t, "the nodes to know the replica", func() bool { return len(client.ClusterSlaves(ctx, id).Val()) == 1 })
+	}
+	return replica
 }
 
 // Addrs returns the address of every node.
@@ -54,5 +88,5 @@ func (c *Cluster) URL() string { return c.Nodes[0].URL() }
 
 // Client returns a new client with go-redis's default options.
 func (c *Cluster) Client() *redis.ClusterClient {
-	return closeLater(c.Nodes[0].t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs()}))
+	return closeLater(c.t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs()}))
 }

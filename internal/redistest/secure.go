@@ -21,6 +21,9 @@ import (
 // Rights is the ACL that docs/redis.md says the store needs.
 const Rights = "~weir:* +eval +evalsha +time +mget +exists +getrange +set +setrange +pexpireat +del"
 
+// ClusterRights are what go-redis needs besides, to find a Cluster's nodes.
+const ClusterRights = "+cluster|shards +cluster|slots +command +asking"
+
 // A Secure server speaks only TLS, to one user, who has only [Rights].
 type Secure struct {
 	*Server

@@ -26,10 +26,7 @@ func StartSentinel(t testing.TB) *Failover {
 	t.Helper()
 	f, ctx := &Failover{Primary: Start(t, "--repl-diskless-sync-delay", "0")}, context.Background()
 	f.Replica = Start(t, "--replicaof", host, f.Primary.port)
-	replica := f.Replica.Client()
-	testenv.WaitFor(t, "the replica to catch up", func() bool {
-		return strings.Contains(replica.Info(ctx, "replication").Val(), "master_link_status:up")
-	})
+	f.Replica.awaitSync()
 	f.Sentinel = newServer(t)
 	file := filepath.Join(f.Sentinel.dir, "sentinel.conf")
 	must(t, os.WriteFile(file, fmt.Appendf(nil, "sentinel monitor %[1]s %s %s 1\n"+
@@ -52,4 +49,12 @@ func (f *Failover) URL() string { return "redis+sentinel://" + f.Sentinel.Addr +
 func (f *Failover) Client() *redis.Client {
 	options := &redis.FailoverOptions{MasterName: masterName, SentinelAddrs: []string{f.Sentinel.Addr}}
 	return closeLater(f.Sentinel.t, redis.NewFailoverClient(options))
+}
+
+// awaitSync waits until a replica has caught up with its primary.
+func (s *Server) awaitSync() {
+	client := s.Client()
+	testenv.WaitFor(s.t, "the replica to catch up", func() bool {
+		return strings.Contains(client.Info(context.Background(), "replication").Val(), "master_link_status:up")
+	})
 }

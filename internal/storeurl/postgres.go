@@ -11,6 +11,10 @@ import (
 )
 
 func (a *address) openPostgres(ctx context.Context) (weir.Store, func(), error) {
+	// pgx would quote a bad port, which may be a password. It does take ":5433".
+	if _, err := a.addrs("5432"); err != nil && strings.Trim(a.hosts[0], ":0123456789") != "" {
+		return nil, nil, err
+	}
 	config, err := pgxpool.ParseConfig(a.raw)
 	if err != nil {
 		// pgx quotes the URL in backticks, and then says what is wrong.

@@ -6,10 +6,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -84,7 +82,7 @@ func (a *address) sentinelOptions() (*redis.UniversalOptions, error) {
 }
 
 func (a *address) redisOptions(defaultPort, dbPath string) (*redis.UniversalOptions, error) {
-	addrs, err := a.redisAddrs(defaultPort)
+	addrs, err := a.addrs(defaultPort)
 	if err != nil {
 		return nil, err
 	}
@@ -107,27 +105,12 @@ func (a *address) redisOptions(defaultPort, dbPath string) (*redis.UniversalOpti
 	}
 	return &redis.UniversalOptions{
 		Addrs: addrs, DB: o.DB, Username: o.Username, Password: o.Password, TLSConfig: o.TLSConfig,
-		ClientName: cmp.Or(o.ClientName, "weir"), Protocol: o.Protocol, DisableIdentity: o.DisableIdentity,
+		ClientName: o.ClientName, Protocol: o.Protocol, DisableIdentity: o.DisableIdentity,
 		PoolSize: o.PoolSize, MinIdleConns: o.MinIdleConns, ConnMaxIdleTime: o.ConnMaxIdleTime, ConnMaxLifetime: o.ConnMaxLifetime,
 		DialTimeout: cmp.Or(o.DialTimeout, networkTimeout), ReadTimeout: cmp.Or(o.ReadTimeout, networkTimeout), WriteTimeout: o.WriteTimeout,
 		// The limiter tries again by itself, and until then should learn the cause at once.
 		DialerRetries: cmp.Or(o.DialerRetries, 1), MaxRetries: cmp.Or(o.MaxRetries, -1),
 	}, nil
-}
-
-func (a *address) redisAddrs(defaultPort string) ([]string, error) {
-	addrs := make([]string, len(a.hosts))
-	for i, addr := range a.hosts {
-		if !strings.Contains(addr, ":") || strings.HasSuffix(addr, "]") {
-			addr += ":" + defaultPort
-		}
-		host, port, _ := net.SplitHostPort(addr) // both are empty if it fails
-		if n, err := strconv.ParseUint(port, 10, 16); host == "" || err != nil || n == 0 {
-			return nil, malformed("give each host as NAME, NAME:PORT or [IPV6]:PORT, with a port from 1 to 65535")
-		}
-		addrs[i] = addr
-	}
-	return addrs, nil
 }
 
 func readRoots(file string) (*x509.CertPool, error) {

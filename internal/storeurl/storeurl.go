@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/url"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/weir/weir"
@@ -75,6 +78,22 @@ func parse(rawURL string) (*address, error) {
 	return &address{URL: u, hosts: strings.Split(rest[hostsAt:end], ","), query: query, raw: u.Scheme + "://" + rest}, nil
 }
 
+// addrs returns each host with its port.
+func (a *address) addrs(defaultPort string) ([]string, error) {
+	addrs := make([]string, len(a.hosts))
+	for i, addr := range a.hosts {
+		if !strings.Contains(addr, ":") || strings.HasSuffix(addr, "]") {
+			addr += ":" + defaultPort
+		}
+		host, port, _ := net.SplitHostPort(addr) // both are empty if it fails
+		if n, err := strconv.ParseUint(port, 10, 16); host == "" || err != nil || n == 0 {
+			return nil, malformed("give each host as NAME, NAME:PORT or [IPV6]:PORT, with a port from 1 to 65535")
+		}
+		addrs[i] = addr
+	}
+	return addrs, nil
+}
+
 // take removes a parameter that the driver does not know, and returns its value.
 func (a *address) take(name string) (value string, found bool) {
 	value, found = a.query.Get(name), a.query.Has(name)
@@ -82,17 +101,19 @@ func (a *address) take(name string) (value string, found bool) {
 	return value, found
 }
 
-// Redact returns the scheme, hosts and path of a URL, which are safe to log even
-// if it is malformed.
+// plainPlace matches hosts and a path that cannot be part of a password.
+var plainPlace = regexp.MustCompile(`^(([\w.-]+|\[[\w:.%]+\])(:\d+)?,?)*(/[\w./-]*)?$`)
+
+// Redact returns the scheme, hosts and path of a URL, or less if it is malformed,
+// so that it is safe to log.
 func Redact(rawURL string) string {
 	const hidden = "..."
 	scheme, rest, found := strings.Cut(strings.TrimSpace(rawURL), "://")
 	if !found || strings.ContainsAny(scheme, ":@= ") {
 		return hidden
 	}
-	at := strings.LastIndex(rest, "@")
-	end := strings.IndexAny(rest+"?", "?#")
-	if at > end {
+	at, end := strings.LastIndex(rest, "@"), strings.IndexAny(rest+"?", "?#")
+	if at > end || !plainPlace.MatchString(rest[at+1:end]) {
 		return scheme + "://" + hidden
 	}
 	return scheme + "://" + rest[at+1:end]

@@ -13,7 +13,21 @@ local function readStored(offset, size)
 end
 
 local function clearUsage()
-  total, rest, id, mark, entrySize, length, first, kept, tail = 0, 0, 0, 0, NARROW, 0, 0, 0, ''
+  total, rest, id, mark, entrySize, length, first, kept, tail, notes = 0, 0, 0, 0, NARROW, 0, 0, 0, '', nil
+end
+
+local function decodePaged(position)
+  local noted
+  first, length, noted, position = unpack('<IIB', value, position)
+  if noted > MAX_NOTES or first < PAGED_HEADER_SIZE or length * entrySize <= INLINE_SIZE then return false end
+  if noted > 0 then
+    notes = {unpack('<' .. string.rep('dd', noted), value, position)}
+    notes[#notes] = nil -- the position after them
+    for i = 1, #notes do
+      if not (notes[i] > -FOREVER and notes[i] < FOREVER) then return false end
+    end
+  end
+  return readStored(first + length * entrySize - 1, 1) ~= ''
 end
 
 -- decode reports whether the algorithms could have made the value. It is
@@ -31,9 +45,9 @@ local function decode()
   else
     return false
   end
+  notes = nil
   if header == PAGED then
-    first, length = unpack('<II', value, position)
-    if first < PAGED_HEADER_SIZE or readStored(first + length * entrySize - 1, 1) == '' then return false end
+    if not decodePaged(position) then return false end
   else
     first, length = position - 1, (size - position + 1) / entrySize
     if length % 1 ~= 0 or length * entrySize > INLINE_SIZE then return false end
@@ -72,13 +86,15 @@ end
 local function savePaged(expiry)
   -- Dropped entries stay in the value until they outweigh the others.
   local inPlace = header == PAGED and first - PAGED_HEADER_SIZE <= kept * entrySize
-  local head = pack('<BBBdddddddII', FORMAT, PAGED, entrySize, at, expires, total, rest, bannedUntil, id, mark,
-    inPlace and first or PAGED_HEADER_SIZE, length)
+  local noted = notes and #notes / 2 or 0
+  local head = pack('<BBBdddddddIIB' .. string.rep('dd', noted), FORMAT, PAGED, entrySize, at, expires, total, rest,
+    bannedUntil, id, mark, inPlace and first or PAGED_HEADER_SIZE, length, noted, spread(notes or {}))
   if inPlace then
     if tail ~= '' then call('SETRANGE', key, digits(first + kept * entrySize), tail) end
     call('SETRANGE', key, '0', head)
     call('PEXPIREAT', key, expiry)
   else
+    head = head .. string.rep('\0', PAGED_HEADER_SIZE - #head)
     call('SET', key, head .. readStored(first, kept * entrySize) .. tail, 'PXAT', expiry)
   end
   values[key] = nil
