@@ -109,7 +109,7 @@ func main() {
 }
 EOF
   go -C app mod init app 2>/dev/null
-  go -C app get "$module@$version"
+  go -C app get "$module@$version" "$module/httplimit@$version"
   answers=$(go -C app run .)
   [ "$answers" = "404 429 " ] || fail "a program that uses the library printed '$answers'"
   echo "ok: go get"
