@@ -1,7 +1,11 @@
 package clientip
 
 import (
+	"encoding/binary"
+	"math"
+	"math/bits"
 	"net/netip"
+	"strconv"
 	"strings"
 )
 
@@ -14,21 +18,23 @@ func Parse(text string) (netip.Addr, bool) {
 
 // parse leaves Addr zero for junk, and sets Key only where the text holds it already.
 func parse(text string) Client {
-	bits, length := scanIPv4(text)
-	addr := netip.AddrFrom4([4]byte{byte(bits >> 24), byte(bits >> 16), byte(bits >> 8), byte(bits)})
-	if length == 0 {
-		addr, _ = netip.ParseAddr(hostOf(text))
-		addr = addr.WithZone("").Unmap()
+	if value, length := scanIPv4(text); value != 0 {
+		return Client{Addr: ipv4(value), Key: text[:length]}
 	}
-	if addr.IsUnspecified() {
-		return Client{}
+	return Client{Addr: parseAny(text)}
+}
+
+func parseAny(text string) netip.Addr {
+	addr, _ := netip.ParseAddr(hostOf(text))
+	if addr = addr.WithZone("").Unmap(); addr.IsUnspecified() {
+		return netip.Addr{}
 	}
-	return Client{Addr: addr, Key: text[:length]}
+	return addr
 }
 
 // scanIPv4 reads the usual case, an IPv4 address in its one right spelling and
-// perhaps a port, in one pass. For anything else length is 0.
-func scanIPv4(text string) (bits uint32, length int) {
+// perhaps a port, in one pass. For anything else it returns zeros.
+func scanIPv4(text string) (value uint32, length int) {
 	var octet uint32
 	dots, start := 0, 0
 	for ; length < len(text) && text[length] != ':'; length++ {
@@ -37,7 +43,7 @@ func scanIPv4(text string) (bits uint32, length int) {
 				return 0, 0
 			}
 		} else if text[length] == '.' && length > start {
-			bits, octet, dots, start = bits<<8|octet, 0, dots+1, length+1
+			value, octet, dots, start = value<<8|octet, 0, dots+1, length+1
 		} else {
 			return 0, 0
 		}
@@ -45,7 +51,7 @@ func scanIPv4(text string) (bits uint32, length int) {
 	if dots != 3 || length == start {
 		return 0, 0
 	}
-	return bits<<8 | octet, length
+	return value<<8 | octet, length
 }
 
 func hostOf(text string) string {
@@ -62,27 +68,49 @@ func hostOf(text string) string {
 	return text
 }
 
-// Ranges in which a prefix says nothing about who the client is.
-var (
-	nat64      = netip.MustParsePrefix("64:ff9b::/96")
-	localNAT64 = netip.MustParsePrefix("64:ff9b:1::/48")
-	sixToFour  = netip.MustParsePrefix("2002::/16")
-	teredo     = netip.MustParsePrefix("2001::/32")
+// The first 64 bits of the ranges in which a prefix says nothing about who the client is.
+const (
+	nat64      = 0x0064_ff9b_0000_0000 // 64:ff9b::/96
+	localNAT64 = 0x0064_ff9b_0001_0000 // 64:ff9b:1::/48
+	sixToFour  = 0x2002_0000_0000_0000 // 2002::/16
+	teredo     = 0x2001_0000_0000_0000 // 2001::/32
 )
 
 // keyOf names all the addresses that the owner of addr can be expected to hold.
 func keyOf(addr netip.Addr, ipv6Bits int) string {
-	switch b := addr.As16(); {
-	case addr.Is4():
-	case nat64.Contains(addr):
-		addr = netip.AddrFrom4([4]byte(b[12:]))
-	case sixToFour.Contains(addr):
-		addr = netip.AddrFrom4([4]byte(b[2:]))
-	case teredo.Contains(addr):
-		addr = netip.AddrFrom4([4]byte{^b[12], ^b[13], ^b[14], ^b[15]})
-	case ipv6Bits < 128 && !addr.IsLoopback() && !localNAT64.Contains(addr):
-		var buf [len("ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff/128")]byte
-		return string(netip.PrefixFrom(addr, ipv6Bits).Masked().AppendTo(buf[:0]))
+	b := addr.As16()
+	switch high, low := binary.BigEndian.Uint64(b[:8]), binary.BigEndian.Uint64(b[8:]); {
+	case high == nat64 && low>>32 == 0:
+		addr = ipv4(uint32(low))
+	case high>>48 == sixToFour>>48:
+		addr = ipv4(uint32(high >> 16))
+	case high>>32 == teredo>>32:
+		addr = ipv4(^uint32(low))
+	case high>>16 == localNAT64>>16 || ipv6Bits == 128 || addr.Is4() || addr.IsLoopback():
+	case ipv6Bits <= 64:
+		return formatNetwork(high, ipv6Bits)
+	default:
+		return netip.PrefixFrom(addr, ipv6Bits).Masked().String()
 	}
 	return addr.String()
+}
+
+func ipv4(value uint32) netip.Addr {
+	return netip.AddrFrom4([4]byte{byte(value >> 24), byte(value >> 16), byte(value >> 8), byte(value)})
+}
+
+// formatNetwork writes a prefix of up to 64 bits as netip does, but faster: the
+// zeros at its end are always the longest run, so there is none to search for.
+func formatNetwork(high uint64, length int) string {
+	text := make([]byte, 0, len("ffff:ffff:ffff:ffff::/64"))
+	for rest := high &^ (math.MaxUint64 >> length); rest != 0; rest <<= 16 {
+		if len(text) > 0 {
+			text = append(text, ':')
+		}
+		group := uint16(rest >> 48)
+		for shift := (bits.Len16(group|1) - 1) &^ 3; shift >= 0; shift -= 4 {
+			text = append(text, "0123456789abcdef"[group>>shift&15])
+		}
+	}
+	return string(strconv.AppendInt(append(text, "::/"...), int64(length), 10))
 }

@@ -23,6 +23,8 @@ const (
 	defaultIPv6Bits = 56
 )
 
+var globalIPv6 = netip.MustParsePrefix("2000::/3")
+
 // Config says whom a [Resolver] believes.
 type Config struct {
 	Trusted  Ranges
@@ -49,7 +51,8 @@ type Resolver struct {
 	warned  atomic.Bool
 
 	// isDirect has the first bytes of IPv4 addresses that no proxy can have.
-	isDirect [256]bool
+	isDirect           [256]bool
+	isGlobalIPv6Direct bool
 }
 
 // New returns a resolver, or says what is wrong with c.
@@ -77,6 +80,7 @@ func New(c Config) (*Resolver, error) {
 		network := netip.PrefixFrom(netip.AddrFrom4([4]byte{byte(first)}), 8)
 		r.isDirect[first] = !c.Trusted.overlaps(network) && !private.overlaps(network)
 	}
+	r.isGlobalIPv6Direct = !c.Trusted.overlaps(globalIPv6)
 	r.warned.Store(c.Setting == "")
 	return r, nil
 }
@@ -93,13 +97,18 @@ func (r *Resolver) Resolve(req *http.Request) Client {
 	return r.withKey(c)
 }
 
-// Key returns the key of Resolve's client, by a short cut for a direct IPv4 peer.
+// Key returns the key of Resolve's client, by a short cut if the peer cannot be a proxy.
 func (r *Resolver) Key(req *http.Request) string {
-	peer, length := scanIPv4(req.RemoteAddr)
-	if first := peer >> 24; length == 0 || peer == 0 || !r.isDirect[first] {
-		return r.Resolve(req).Key
+	if peer, length := scanIPv4(req.RemoteAddr); peer != 0 {
+		if r.isDirect[peer>>24] {
+			return req.RemoteAddr[:length]
+		}
+	} else if r.isGlobalIPv6Direct && strings.HasPrefix(req.RemoteAddr, "[2") {
+		if addr := parseAny(req.RemoteAddr); globalIPv6.Contains(addr) {
+			return keyOf(addr, r.config.IPv6Bits)
+		}
 	}
-	return req.RemoteAddr[:length]
+	return r.Resolve(req).Key
 }
 
 // ResolveFrom is Resolve for a peer and forwarding header that were written

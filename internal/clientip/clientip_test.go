@@ -1,6 +1,8 @@
 package clientip
 
 import (
+	"encoding/binary"
+	"math/rand/v2"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -96,11 +98,12 @@ func TestRanges(t *testing.T) {
 func FuzzResolve(f *testing.F) {
 	for _, seed := range []string{
 		"1.2.3.4", "1.2.3.4:5", "255.255.255.255", "0.0.0.0:1", "0.0.0.1", "256.1.1.1", "1.2.3", "1.2.3.", "1..2.3", "1.2.3.4.5",
-		"01.2.3.4", "1.2.3.00", "1.2.3.4x", "4294967297.1.1.1", "10.0.0.1:1", "198.51.100.1:1", "[::1]:1", `a="\`, "",
+		"01.2.3.4", "1.2.3.00", "1.2.3.4x", "4294967297.1.1.1", "10.0.0.1:1", "198.51.100.1:1", "[::1]:1", "[2001:db8::1]:1", "[200::1]:1", `a="\`, "",
 	} {
 		f.Add(seed)
 	}
 	xff, forwarded := newResolver(f, "", "private", "198.51.100.0/24"), newResolver(f, "Forwarded", "private")
+	behindIPv6 := newResolver(f, "", "2001:db8::/32")
 	f.Fuzz(func(t *testing.T, text string) {
 		host, _, _ := strings.Cut(text, ":")
 		want, err := netip.ParseAddr(host)
@@ -108,8 +111,10 @@ func FuzzResolve(f *testing.F) {
 			t.Errorf("parsed as %v; netip says %v, %v", parse(text), want, err)
 		}
 		r := &http.Request{RemoteAddr: text, Header: http.Header{forwardedFor: {"192.0.2.1"}}}
-		if short, long := xff.Key(r), xff.Resolve(r).Key; short != long {
-			t.Errorf("Key gives %q, and Resolve %q", short, long)
+		for _, resolver := range []*Resolver{xff, behindIPv6} {
+			if short, long := resolver.Key(r), resolver.Resolve(r).Key; short != long {
+				t.Errorf("Key gives %q, and Resolve %q", short, long)
+			}
 		}
 		for _, c := range []Client{xff.ResolveFrom("10.0.0.1", text+", 192.0.2.1"), forwarded.ResolveFrom("10.0.0.1", text+", for=192.0.2.1")} {
 			if c.Key != "192.0.2.1" {
@@ -117,4 +122,19 @@ func FuzzResolve(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestNetworksAreWrittenAsByNetip(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 20_000 {
+		var b [16]byte
+		for i := 0; i < len(b); i += 2 {
+			binary.BigEndian.PutUint16(b[i:], uint16(random.Uint32())>>random.IntN(28))
+		}
+		length := 1 + random.IntN(64)
+		want := netip.PrefixFrom(netip.AddrFrom16(b), length).Masked().String()
+		if got := formatNetwork(binary.BigEndian.Uint64(b[:]), length); got != want {
+			t.Fatalf("got %s, want %s", got, want)
+		}
+	}
 }
