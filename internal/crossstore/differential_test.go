@@ -18,11 +18,14 @@ var seeds = flag.Uint64("seeds", 18, "random schedules for each algorithm in the
 
 func TestStoresAgreeWithMemory(t *testing.T) {
 	eachServer(t, func(t *testing.T, b backend, s server) {
-		store := b.connect(t, s.addr)
+		store, schedules := b.connect(t, s.addr), *seeds
+		if b.name == postgresBackend.name {
+			schedules /= 2 // it is slower, and has no copy of the algorithms to go wrong
+		}
 		for _, algorithm := range weir.Algorithms() {
 			t.Run(algorithm.String(), func(t *testing.T) {
 				seen := map[string]bool{}
-				for seed := range *seeds {
+				for seed := range schedules {
 					compare(t, store, seed, newSchedule(algorithm, seed), seen)
 				}
 				for outcome := range outcomes(weir.Decision{}) {
