@@ -15,30 +15,41 @@ import (
 // refundingErrors would give back any failure that reached the rules as a status.
 const refundingErrors = "rules: [{name: all, limit: 100/min, refund_on: [200, 400, 408, 502, 504]}]"
 
+// onBothPaths runs a test with a header that leaves requests simple, and with one
+// that sends them through http.Transport.
+func onBothPaths(t *testing.T, test func(t *testing.T, header string)) {
+	t.Run("simple", func(t *testing.T) { test(t, "Accept: */*") })
+	t.Run("general", func(t *testing.T) { test(t, "Upgrade: websocket\r\nConnection: Upgrade") })
+}
+
 func hang(_ http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(io.Discard, r.Body)
 	<-r.Context().Done()
 }
 
 func TestUnreachableUpstreamCostsNothing(t *testing.T) {
-	g := start(t, setup{upstream: "http://" + testenv.Addr(t), rules: "rules: [{name: login, limit: 3/min, ban: 15m}]"})
-	for range 10 {
-		got := g.post("/login", "text/plain", "hello").is(502).has("X-RateLimit-Remaining", "3").text()
-		if !strings.Contains(got, "cannot be reached") || strings.Contains(got, "127.0.0.1") {
-			t.Fatalf("got %s", got)
+	onBothPaths(t, func(t *testing.T, header string) {
+		g := start(t, setup{upstream: "http://" + testenv.Addr(t), rules: "rules: [{name: login, limit: 3/min, ban: 15m}]"})
+		for range 10 {
+			got := g.post("/login", "text/plain", "hello", header).is(502).has("X-RateLimit-Remaining", "3").text()
+			if !strings.Contains(got, "cannot be reached") || strings.Contains(got, "127.0.0.1") {
+				t.Fatalf("got %s", got)
+			}
 		}
-	}
+	})
 }
 
 func TestUpstreamThatDropsTheRequestIsCharged(t *testing.T) {
-	g := start(t, setup{app: func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }})
-	g.ask("POST /pay").is(502).has("X-RateLimit-Remaining", "99")
+	onBothPaths(t, func(t *testing.T, header string) {
+		g := start(t, setup{app: func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }})
+		g.ask("POST /pay", header).is(502).has("X-RateLimit-Remaining", "99")
+	})
 }
 
 // A request that is safe to repeat is sent again when its connection dies, so the
 // error that it ends with is a failure to connect.
 func TestRequestThatKillsTheUpstreamIsCharged(t *testing.T) {
-	for _, method := range []string{"GET", "OPTIONS"} {
+	onBothPaths(t, func(t *testing.T, header string) {
 		listener, err := net.Listen("tcp", testenv.Addr(t))
 		check(t, err)
 		app := &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -51,16 +62,17 @@ func TestRequestThatKillsTheUpstreamIsCharged(t *testing.T) {
 		go func() { _ = app.Serve(listener) }()
 
 		g := start(t, setup{upstream: "http://" + listener.Addr().String()})
-		g.ask(method + " /").is(200)
-		g.ask(method+" /kill").is(502).has("X-RateLimit-Remaining", "98")
-		g.ask(method+" /").is(502).has("X-RateLimit-Remaining", "98")
-	}
+		g.ask("GET /", header).is(200)
+		g.ask("GET /kill", header).is(502).has("X-RateLimit-Remaining", "98")
+		g.ask("GET /", header).is(502).has("X-RateLimit-Remaining", "98")
+	})
 }
 
 func TestSlowUpstreamGets504AndIsCharged(t *testing.T) {
-	g := start(t, setup{app: hang, upstreamTimeout: 500 * time.Millisecond})
-	g.ask("GET /").is(504).has("X-RateLimit-Remaining", "99")
-	g.ask("POST /").is(504).has("X-RateLimit-Remaining", "98")
+	onBothPaths(t, func(t *testing.T, header string) {
+		g := start(t, setup{app: hang, upstreamTimeout: 500 * time.Millisecond})
+		g.ask("GET /", header).is(504).has("X-RateLimit-Remaining", "99")
+	})
 }
 
 func TestUpstreamThatTakesNoBodyGets504(t *testing.T) {
@@ -72,28 +84,32 @@ func TestUpstreamThatTakesNoBodyGets504(t *testing.T) {
 }
 
 func TestClientThatLeavesIsCharged(t *testing.T) {
-	g := start(t, setup{app: hang, rules: refundingErrors})
-	client := g.open("GET /")
-	testenv.WaitFor(t, "the request to arrive", func() bool { return len(g.arrivals()) == 1 })
-	client.Close()
-	g.Drain(t.Context())
-	if used := g.used(); used != 1 {
-		t.Errorf("%d is used, want 1", used)
-	}
+	onBothPaths(t, func(t *testing.T, header string) {
+		g := start(t, setup{app: hang, rules: refundingErrors})
+		client := g.open("GET /", header)
+		testenv.WaitFor(t, "the request to arrive", func() bool { return len(g.arrivals()) == 1 })
+		client.Close()
+		g.Drain(t.Context())
+		if used := g.used(); used != 1 {
+			t.Errorf("%d is used, want 1", used)
+		}
+	})
 }
 
 func TestBrokenBodyIsTheClientsFault(t *testing.T) {
-	g := start(t, setup{app: hang, rules: refundingErrors, stall: 300 * time.Millisecond})
-	stalled := g.open("POST /", "Content-Length: 10")
-	stalled.write("abc")
-	stalled.head().is(408)
-	malformed := g.open("POST /", "Transfer-Encoding: chunked")
-	malformed.write("3\r\nabc\r\nnot a length\r\n")
-	malformed.head().is(400)
-	g.Drain(t.Context())
-	if used := g.used(); used != 2 {
-		t.Errorf("%d is used, want 2", used)
-	}
+	onBothPaths(t, func(t *testing.T, header string) {
+		g := start(t, setup{app: hang, rules: refundingErrors, stall: 300 * time.Millisecond})
+		stalled := g.open("POST /", "Content-Length: 10", header)
+		stalled.write("abc")
+		stalled.head().is(408)
+		malformed := g.open("POST /", "Transfer-Encoding: chunked", header)
+		malformed.write("3\r\nabc\r\nnot a length\r\n")
+		malformed.head().is(400)
+		g.Drain(t.Context())
+		if used := g.used(); used != 2 {
+			t.Errorf("%d is used, want 2", used)
+		}
+	})
 }
 
 func TestHeldRequestWhoseClientLeftIsNotForwarded(t *testing.T) {

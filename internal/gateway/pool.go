@@ -36,6 +36,8 @@ type upstreamConn struct {
 
 func (c *upstreamConn) close() { c.Close() }
 
+func (c *upstreamConn) hasExpired() bool { return time.Since(c.idleSince) >= idleConnTimeout }
+
 func (p *pool) dial(ctx context.Context) (*upstreamConn, error) {
 	conn, err := p.dialer.DialContext(ctx, "tcp", p.addr)
 	if err != nil {
@@ -57,7 +59,7 @@ func (p *pool) dial(ctx context.Context) (*upstreamConn, error) {
 func (p *pool) take() *upstreamConn {
 	for {
 		c := p.pop()
-		if c == nil || isQuiet(c.raw) {
+		if c == nil || !c.hasExpired() && isQuiet(c.raw) {
 			return c
 		}
 		c.close()
@@ -94,7 +96,7 @@ func (p *pool) sweep() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = slices.DeleteFunc(p.idle, func(c *upstreamConn) bool {
-		expired := time.Since(c.idleSince) >= idleConnTimeout
+		expired := c.hasExpired()
 		if expired {
 			c.close()
 		}

@@ -13,5 +13,5 @@ func isQuiet(conn syscall.RawConn) bool {
 		var b [1]byte
 		_, readErr = syscall.Read(int(fd), b[:])
 	})
-	return err == nil && readErr == syscall.EAGAIN //nolint:errorlint // system calls return it bare
+	return err == nil && readErr == syscall.EAGAIN
 }

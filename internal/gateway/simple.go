@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -11,23 +12,42 @@ import (
 	"time"
 )
 
-// maxResponseHeaderBytes bounds a response's headers, with those of any 1xx before it.
-const maxResponseHeaderBytes = 1 << 20
+const (
+	// maxResponseHeaderBytes bounds a response's headers, with those of any 1xx before it.
+	maxResponseHeaderBytes = 1 << 20
+	// maxSimpleBody fits in a socket's buffer, so writing it never waits for an
+	// upstream that would rather answer first.
+	maxSimpleBody = 8 << 10
+)
 
-// isSimple reports whether r can be written whole before its answer is read, and
-// be sent again if the connection turns out to be dead.
+// isSimple reports whether r can be written whole before its answer is read.
 func isSimple(r *http.Request) bool {
-	return r.Body == nil && (r.Method == http.MethodGet || r.Method == http.MethodHead) && r.Header["Upgrade"] == nil
+	return r.ContentLength >= 0 && r.ContentLength <= maxSimpleBody && r.Header["Upgrade"] == nil && r.Header["Expect"] == nil
 }
 
-// sendSimple makes the exchange on the caller's goroutine. http.Transport passes
-// each one between three, which a request with no body has no need of.
+func isRepeatable(r *http.Request) bool {
+	return r.Body == nil && (r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions)
+}
+
+// sendSimple makes the exchange on the caller's goroutine, with the body in the
+// same write as the headers. http.Transport passes each exchange between three
+// goroutines, which costs more than all of the rate limiting.
 func (t *transport) sendSimple(r *http.Request) (*http.Response, error) {
+	if r.Body != nil {
+		body := make([]byte, r.ContentLength)
+		if _, err := io.ReadFull(r.Body, body); err != nil {
+			return nil, uploadError{err}
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+	}
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
 	conn := t.pool.take()
 	reached := conn != nil
 	if conn != nil {
 		response, err := conn.exchange(r, t.timeout)
-		if err == nil || conn.in.N < maxResponseHeaderBytes || isTimeout(err) || r.Context().Err() != nil {
+		if err == nil || !isRepeatable(r) || conn.in.N < maxResponseHeaderBytes || isTimeout(err) || r.Context().Err() != nil {
 			return response, err
 		}
 		// It closed with no answer, as an upstream may with any idle connection.
@@ -95,7 +115,7 @@ func (b *pooledBody) Read(p []byte) (int, error) {
 	}
 	n, err := b.body.Read(p)
 	switch {
-	case err == io.EOF && b.reusable && b.conn.reader.Buffered() == 0 && b.unwatch():
+	case errors.Is(err, io.EOF) && b.reusable && b.conn.reader.Buffered() == 0 && b.unwatch():
 		b.conn.pool.put(b.conn)
 		b.conn = nil
 	case err != nil && b.request.Err() != nil:

@@ -110,6 +110,40 @@ func TestConnectionClosedUnderARequestIsTriedOnceMore(t *testing.T) {
 	}
 }
 
+func TestPaymentIsNeverSentTwice(t *testing.T) {
+	var tries atomic.Int64
+	g, _ := scripted(t, func(conn net.Conn) { tries.Add(1); conn.Close() })
+	g.mustBeFine()
+	g.ask("POST /odd").is(502)
+	g.mustBeFine()
+	if g.post("/odd", "text/plain", "pay").is(502); tries.Load() != 2 {
+		t.Errorf("%d tries for two requests", tries.Load())
+	}
+}
+
+func TestBodiesOfEverySizeArriveWhole(t *testing.T) {
+	g := start(t, setup{app: func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		_, _ = w.Write(body)
+	}})
+	for _, size := range []int{0, 1, 4 << 10, 8 << 10, 8<<10 + 1, 1 << 20} {
+		body := strings.Repeat("abc", size)[:size]
+		if got := g.post("/", "text/plain", body).is(200).text(); got != body || g.lastArrival().ContentLength != int64(size) {
+			t.Errorf("%d bytes arrived as %d", size, len(got))
+		}
+	}
+	expecting := g.open("POST /", "Content-Length: 3", "Expect: 100-continue")
+	expecting.head().is(100)
+	expecting.write("abc")
+	final := expecting.head()
+	if final.StatusCode == http.StatusContinue { // net/http's own may precede the upstream's
+		final = expecting.head()
+	}
+	if got := final.is(200).text(); got != "abc" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestBodyCutShortDoesNotPassForWhole(t *testing.T) {
 	g, _ := scripted(t, func(conn net.Conn) {
 		saying("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n")(conn)

@@ -69,19 +69,19 @@ func (e uploadError) Unwrap() error    { return e.error }
 // RoundTrip changes r, which ReverseProxy has made for this one call, along
 // with its trace.
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	if t.pool != nil && isSimple(r) {
-		return t.sendSimple(r)
-	}
-	// A failure to dial does not prove that nothing was sent: net/http dials
-	// again after a connection dies with the request on it.
-	var connected atomic.Bool
-	httptrace.ContextClientTrace(r.Context()).GotConn = func(httptrace.GotConnInfo) { connected.Store(true) }
 	var body *upload
 	if r.Body != nil {
 		body = &upload{ReadCloser: r.Body}
 		r.Body = body
 	}
+	if t.pool != nil && isSimple(r) {
+		return t.sendSimple(r)
+	}
 
+	// A failure to dial does not prove that nothing was sent: net/http dials
+	// again after a connection dies with the request on it.
+	var connected atomic.Bool
+	httptrace.ContextClientTrace(r.Context()).GotConn = func(httptrace.GotConnInfo) { connected.Store(true) }
 	response, err := t.Transport.RoundTrip(r)
 	switch {
 	case err == nil:

@@ -25,7 +25,7 @@ func Read[T any](w http.ResponseWriter, r *http.Request, example string) (value 
 	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, MaxBodyBytes))
 	decoder.DisallowUnknownFields()
 	if err = decoder.Decode(&value); err == nil {
-		if _, err = decoder.Token(); err == io.EOF {
+		if _, err = decoder.Token(); errors.Is(err, io.EOF) {
 			return value, nil
 		} else if err == nil {
 			err = errors.New("more follows the first value")
@@ -54,7 +54,7 @@ func explain(err error) string {
 		}
 		return fmt.Sprintf("%s must be %s, not this %s", field, kindNames[wrong.Type.Kind()], wrong.Value)
 	}
-	if err == io.EOF { //nolint:errorlint // the decoder returns it bare
+	if errors.Is(err, io.EOF) {
 		return "it is empty"
 	}
 	return strings.TrimPrefix(err.Error(), "json: ")
