@@ -18,14 +18,11 @@ var seeds = flag.Uint64("seeds", 18, "random schedules for each algorithm in the
 
 func TestStoresAgreeWithMemory(t *testing.T) {
 	eachServer(t, func(t *testing.T, b backend, s server) {
-		store, schedules := b.connect(t, s.addr), *seeds
-		if b.name == postgresBackend.name {
-			schedules /= 2 // it is slower, and has no copy of the algorithms to go wrong
-		}
+		store := b.connect(t, s.addr)
 		for _, algorithm := range weir.Algorithms() {
 			t.Run(algorithm.String(), func(t *testing.T) {
 				seen := map[string]bool{}
-				for seed := range schedules {
+				for seed := range *seeds {
 					compare(t, store, seed, newSchedule(algorithm, seed), seen)
 				}
 				for outcome := range outcomes(weir.Decision{}) {
