@@ -41,7 +41,8 @@ func (p *commonParser) parse(line string, r *record) error {
 		return errStatus
 	}
 	for i, field := range p.fields {
-		value, has := "", true
+		var value string
+		has := true
 		switch field {
 		case Method:
 			value, _ = splitRequest(request)

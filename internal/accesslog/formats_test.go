@@ -83,6 +83,7 @@ var unreadable = []struct{ line, reason string }{
 	{`192.0.2.1 - - [31/Feb/2025:12:00:00 +0000] "GET /" 200 1`, "time cannot be read"},
 	{`192.0.2.1 - - [30/Mar/2025:12:00:61 +0000] "GET /" 200 1`, "time cannot be read"},
 	{`192.0.2.1 - - [30/Mar/1825:12:00:00 +0000] "GET /" 200 1`, "time cannot be read"},
+	{strings.Repeat("a", 256) + ` - - ` + request, "longer than 255"},
 	{`- - - ` + request, "no client"},
 	{`access.log:192.0.2.1 - - ` + request, "no client"},
 	{`192.0.2.1 - - ` + stamp + ` "GET /cut-sh`, "no status"},

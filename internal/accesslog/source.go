@@ -14,7 +14,13 @@ import (
 // sampleLines is how many lines decide whether a file is a log, and which fields it has.
 const sampleLines = 1000
 
-var errTooLong = errors.New("it is longer than 1 MiB")
+// maxClientBytes holds any host name.
+const maxClientBytes = 255
+
+var (
+	errTooLong       = errors.New("it is longer than 1 MiB")
+	errClientTooLong = errors.New("its client is longer than 255 bytes")
+)
 
 // A source turns one file into entries, in order.
 type source struct {
@@ -121,6 +127,11 @@ func (s *source) readLine() error {
 		err = s.json.parse(line, &s.record)
 	default:
 		err = s.common.parse(line, &s.record)
+	}
+	if err == nil && len(s.record.peer) > maxClientBytes {
+		if _, last := cutLast(s.record.peer); len(last) > maxClientBytes {
+			err = errClientTooLong
+		}
 	}
 	if err != nil {
 		s.problems.skip(s.name, s.line, line, err)

@@ -70,7 +70,10 @@ func Analyze(limit weir.Limit, sent int64) (*Report, error) {
 	var wg sync.WaitGroup
 	for i, algorithm := range weir.Algorithms() {
 		wg.Go(func() {
-			r.Algorithms[i], errs[i] = measure(weir.Limit{Count: limit.Count, Window: limit.Window, Algorithm: algorithm}, sent)
+			lab := newLab(limit, algorithm)
+			r.Algorithms[i] = lab.runClients(sent)
+			r.Algorithms[i].MemoryPerKey = lab.memoryPerKey()
+			errs[i] = lab.err
 		})
 	}
 	wg.Wait()
@@ -91,27 +94,4 @@ func checkRange(limit weir.Limit, sent int64) error {
 		return fmt.Errorf("%d sent is outside the calculator's range: use 0 to %s", sent, humanize.Comma(maxSent))
 	}
 	return nil
-}
-
-func measure(limit weir.Limit, sent int64) (Result, error) {
-	lab := &lab{limit: limit, window: limit.Window.Microseconds()}
-	result := Result{Name: limit.Algorithm}
-
-	// The worst moment to start is the last of a window, for every algorithm that
-	// has a worst moment. The others are tried so that this is found, not assumed.
-	for _, start := range []int64{-1, 0, -lab.window / 2} {
-		client := lab.greedy(start, 2*lab.window)
-		if peak := client.peak(lab.window); peak > result.Peak {
-			result.Peak, result.worst = peak, client.bins(worstAxis(lab.window), lab.window)
-		}
-		result.BoundaryPeak = max(result.BoundaryPeak, client.peak(lab.window/boundaryShare))
-	}
-	result.SteadyRate = lab.steadyRate()
-	result.PacedRefused = lab.pacedRefused()
-	result.MemoryPerKey = lab.memoryPerKey()
-
-	axis := burstAxis(lab.window)
-	burst := lab.even(sent, axis.from, axis.to)
-	result.SentAdmitted, result.burst = int64(len(burst.passed)), burst.bins(axis, lab.window)
-	return result, lab.err
 }

@@ -17,7 +17,7 @@ const (
 	warmUpWindows, steadyWindows = 2, 6
 	// memoryKeys share the cost of the store's table as they would in production.
 	// Fewer are used where filling them would take more than memoryCalls.
-	memoryKeys, memoryCalls = 24_000, 500_000
+	memoryKeys, memoryCalls = 24_000, 100_000
 )
 
 // A lab runs clients against fresh limiters. Its times are in microseconds
@@ -27,6 +27,32 @@ type lab struct {
 	window int64
 	now    int64
 	err    error // the first; after it, the figures mean nothing
+}
+
+func newLab(limit weir.Limit, algorithm weir.Algorithm) *lab {
+	return &lab{limit: weir.Limit{Count: limit.Count, Window: limit.Window, Algorithm: algorithm}, window: limit.Window.Microseconds()}
+}
+
+// runClients measures all but the memory.
+func (l *lab) runClients(sent int64) Result {
+	result := Result{Name: l.limit.Algorithm}
+
+	// The worst moment to start is the last of a window, for every algorithm that
+	// has a worst moment. The others are tried so that this is found, not assumed.
+	for _, start := range []int64{-1, 0, -l.window / 2} {
+		client := l.greedy(start, 2*l.window)
+		if peak := client.peak(l.window); peak > result.Peak {
+			result.Peak, result.worst = peak, client.bins(worstAxis(l.window), l.window)
+		}
+		result.BoundaryPeak = max(result.BoundaryPeak, client.peak(l.window/boundaryShare))
+	}
+	result.SteadyRate = l.steadyRate()
+	result.PacedRefused = l.pacedRefused()
+
+	axis := burstAxis(l.window)
+	burst := l.even(sent, axis.from, axis.to)
+	result.SentAdmitted, result.burst = int64(len(burst.passed)), burst.bins(axis, l.window)
+	return result
 }
 
 func (l *lab) newLimiter() *weir.Limiter {
@@ -79,9 +105,10 @@ func (l *lab) pacedRefused() float64 {
 // store what it holds.
 func (l *lab) memoryPerKey() int64 {
 	// A log grows with each request, and a rolling window with each slot. The
-	// others reach their full size in a few large charges that outrun the refill.
+	// others reach their full size in a few large charges that outrun the refill,
+	// at odd times that leave a bucket part of a token.
 	count := l.limit.Count
-	steps, span := min(count, 3), l.window/2+1
+	steps, span := min(count, 3), l.window/2+3
 	switch l.limit.Algorithm {
 	case weir.SlidingLog:
 		steps, span = count, l.window

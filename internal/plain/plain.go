@@ -27,11 +27,11 @@ func Table(rows [][]string) string {
 	}
 	var table strings.Builder
 	for _, row := range rows {
-		line := fmt.Sprintf("  %-*s", widths[0], row[0])
+		fmt.Fprintf(&table, "  %-*s", widths[0], row[0])
 		for i, cell := range row[1:] {
-			line += fmt.Sprintf("   %*s", widths[i+1], cell)
+			fmt.Fprintf(&table, "   %*s", widths[i+1], cell)
 		}
-		table.WriteString(strings.TrimRight(line, " ") + "\n")
+		table.WriteString("\n")
 	}
 	return table.String() + "\n"
 }

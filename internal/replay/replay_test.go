@@ -186,7 +186,7 @@ func TestEveryFormOfEveryReportKeepsTextAsText(t *testing.T) {
 			if err := r.WriteHTML(&page); err != nil {
 				t.Fatal(err)
 			}
-			if all := textOf(t, r) + string(data) + page.String() + refusals.String(); strings.ContainsAny(all, "\x1b\u009b\u202e\xff") {
+			if all := textOf(t, r) + string(data) + page.String() + refusals.String(); strings.ContainsAny(all, "\x1b\u009b\u202e\ufffd") {
 				t.Errorf("control characters came through: %q", all)
 			}
 			if log != "" && (strings.Count(textOf(t, r), escaped) != 2 || strings.Count(page.String(), html.EscapeString(escaped)) != 2) {
@@ -209,5 +209,16 @@ func TestTimelineKeepsEveryRequest(t *testing.T) {
 	}
 	if bins := len(c.Panels[0].Bins); admitted != 2*903 || refused != 903 || bins > maxBins || bins < maxBins/2 || len(c.Ticks) < 2 {
 		t.Errorf("got %d admitted and %d refused in %d bins, with the ticks %v", admitted, refused, bins, c.Ticks)
+	}
+}
+
+func TestChartKeepsACountUntilItLapses(t *testing.T) {
+	r := play(t, gets(1, 0, "a")+gets(3, 2, "b")+gets(1, 4, "a")+gets(1, 9, "c"), rulesOf(t, "rules: [{name: all, limit: 9/5s}]"))
+	var got []int64
+	for _, bin := range r.Chart().Panels[0].Bins {
+		got = append(got, bin.Trailing)
+	}
+	if want := []int64{1, 1, 3, 3, 3, 3, 3}; !slices.Equal(got[:7], want) || got[7] > 1 || got[9] != 1 {
+		t.Errorf("got %v, want it to begin %v and then fall", got, want)
 	}
 }

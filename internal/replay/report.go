@@ -92,7 +92,7 @@ func (r *replay) summarize() *Report {
 			report.Refused, report.Exempt, report.Invalid = t.refused, t.exempt, t.invalid
 		}
 		for _, tally := range t.rules {
-			report.Results = append(report.Results, tally.results(r.last-r.first)...)
+			report.Results = append(report.Results, tally.results(r.first, r.last)...)
 			if tally.demand != nil && tally.requests > 0 {
 				report.Traffic = append(report.Traffic, tally.traffic())
 			}
@@ -122,10 +122,10 @@ func (r *Report) likelyProxy() (address string, ok bool) {
 	return "", false
 }
 
-// results are for a log that lasted so many microseconds.
-func (r *ruleTally) results(duration int64) (results []Result) {
+// results are for a log that ran from start to end.
+func (r *ruleTally) results(start, end int64) (results []Result) {
 	for _, l := range r.limits {
-		l.timeline.bin(duration) // so that all timelines are to one scale
+		l.bin(start, end) // so that all timelines are to one scale
 		results = append(results, Result{
 			Rule: r.rule.Name, Limit: l.String(), Algorithm: l.Algorithm, DryRun: r.rule.DryRun,
 			Requests: r.requests, Refused: l.refused, ClientsRefused: int64(len(l.refusals)), Peak: l.peak,

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/accesslog"
+	"github.com/weir/weir/internal/chart"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/rulefile"
 	"github.com/weir/weir/internal/trailing"
@@ -31,6 +32,7 @@ type limitTally struct {
 	delayed       int64
 	longestDelay  time.Duration
 	timeline      timeline
+	leader        int // the key whose count was highest when it was last admitted
 }
 
 func newRuleTally(rule *rulefile.Rule) *ruleTally {
@@ -56,8 +58,8 @@ func (r *ruleTally) number(e *accesslog.Entry, keyID string) int {
 	return number
 }
 
-// add counts a request that came so long after the first of the log.
-func (r *ruleTally) add(e *accesslog.Entry, elapsed int64, hit *engine.Hit, isRefunded bool) {
+// add counts a request of a log that began at start.
+func (r *ruleTally) add(e *accesslog.Entry, start int64, hit *engine.Hit, isRefunded bool) {
 	r.requests++
 	key := r.number(e, hit.KeyID)
 	if r.demand != nil {
@@ -65,7 +67,7 @@ func (r *ruleTally) add(e *accesslog.Entry, elapsed int64, hit *engine.Hit, isRe
 	}
 	for i := range r.limits {
 		l := &r.limits[i]
-		bin := l.timeline.bin(elapsed)
+		bin := l.bin(start, e.At)
 		switch {
 		case hit.Outcome == engine.Allowed:
 			bin.Admitted++
@@ -84,14 +86,22 @@ func (r *ruleTally) add(e *accesslog.Entry, elapsed int64, hit *engine.Hit, isRe
 	}
 }
 
+func (l *limitTally) bin(start, at int64) *chart.Bin {
+	return l.timeline.bin(start, at, grown(&l.admitted, l.leader))
+}
+
 // admit returns the key's count in the trailing window. A leaky bucket's
 // request counts from its turn.
-func (l *limitTally) admit(key int, at int64, hit *engine.Hit) int64 {
+func (l *limitTally) admit(key int, arrived int64, hit *engine.Hit) int64 {
+	at := arrived
 	if delay := hit.Decision.Delay; delay > 0 && l.Algorithm == weir.LeakyBucket {
 		at += delay.Microseconds()
 		l.delayed, l.longestDelay = l.delayed+1, max(l.longestDelay, delay)
 	}
 	count := grown(&l.admitted, key).Add(at, l.lapses(at), hit.Cost)
+	if count > l.admitted[l.leader].At(arrived) {
+		l.leader = key
+	}
 	l.peak = max(l.peak, count)
 	return count
 }

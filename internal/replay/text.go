@@ -86,9 +86,11 @@ func (r *Report) Outcome() []Section {
 		for i, row := range s.Rows {
 			s.Rows[i] = slices.Concat(row[2:3], row[4:])
 		}
-	} else if len(r.Results) > 1 || r.Exempt > 0 {
-		s.Note += fmt.Sprintf(" In all, %s would have been refused (%s), and %s exempt.",
-			plain.Count(r.Refused, "request"), plain.Percent(r.Refused, r.Requests), humanize.Comma(r.Exempt))
+	} else if len(r.Results) > 1 {
+		s.Note += fmt.Sprintf(" In all, %s would have been refused (%s).", plain.Count(r.Refused, "request"), plain.Percent(r.Refused, r.Requests))
+	}
+	if r.Exempt > 0 {
+		s.Note += fmt.Sprintf(" Exemptions covered %s.", plain.Count(r.Exempt, "request"))
 	}
 	return []Section{s}
 }

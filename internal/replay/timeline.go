@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/chart"
+	"github.com/weir/weir/internal/trailing"
 )
 
 const maxBins = 120
@@ -15,9 +16,11 @@ type timeline struct {
 	doublings int
 }
 
-// bin returns the bin for a time, in microseconds from the start.
-func (t *timeline) bin(elapsed int64) *chart.Bin {
-	seconds := elapsed / int64(time.Second/time.Microsecond)
+// bin returns the bin for a time, counted from the start of the log. A new bin
+// begins with what is left then of the leader's count.
+func (t *timeline) bin(start, at int64, leader *trailing.Count) *chart.Bin {
+	const second = int64(time.Second / time.Microsecond)
+	seconds := (at - start) / second
 	for seconds>>t.doublings >= maxBins {
 		joined := make([]chart.Bin, (len(t.bins)+1)/2)
 		for i, b := range t.bins {
@@ -27,20 +30,23 @@ func (t *timeline) bin(elapsed int64) *chart.Bin {
 		t.bins = joined
 		t.doublings++
 	}
-	return grown(&t.bins, int(seconds>>t.doublings))
+	for i := int64(len(t.bins)); i <= seconds>>t.doublings; i++ {
+		t.bins = append(t.bins, chart.Bin{Trailing: leader.At(start + i<<t.doublings*second)})
+	}
+	return &t.bins[len(t.bins)-1]
 }
 
 func (t *timeline) binWidth() time.Duration { return time.Second << t.doublings }
 
-// ticks marks up to four round times between from and from + span.
+// ticks marks up to five round times between from and from + span.
 func ticks(from time.Time, span time.Duration) (marks []chart.Tick) {
 	const day = 24 * time.Hour
-	step := (span/4/day + 1) * day
+	step := (span / 5).Truncate(day) + day
 	for _, round := range []time.Duration{
-		12 * time.Hour, 6 * time.Hour, 3 * time.Hour, time.Hour, 30 * time.Minute, 15 * time.Minute, 5 * time.Minute,
-		2 * time.Minute, time.Minute, 30 * time.Second, 15 * time.Second, 5 * time.Second, time.Second,
+		12 * time.Hour, 6 * time.Hour, 3 * time.Hour, time.Hour, 30 * time.Minute, 15 * time.Minute, 10 * time.Minute,
+		5 * time.Minute, 2 * time.Minute, time.Minute, 30 * time.Second, 15 * time.Second, 5 * time.Second, time.Second,
 	} {
-		if round > span/4 {
+		if round > span/5 {
 			step = round
 		}
 	}
