@@ -14,7 +14,6 @@ import (
 // Every process that runs this shares one limit of 100 a minute for each key.
 func Example() {
 	client := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
-	defer client.Close()
 
 	lim, err := weir.New("api", weir.PerMinute(100), weir.WithStore(redisstore.New(client)))
 	if err != nil {
@@ -30,7 +29,6 @@ func Example() {
 // Limits on the same key are in one slot, so one call charges both or neither.
 func Example_cluster() {
 	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{"localhost:7000"}})
-	defer client.Close()
 	store := weir.WithStore(redisstore.New(client, redisstore.WithPrefix("shop:")))
 
 	burst, err := weir.New("burst", weir.PerSecond(10), store)
@@ -53,7 +51,6 @@ func Example_sentinel() {
 	client := redis.NewFailoverClient(&redis.FailoverOptions{
 		MasterName: "mymaster", SentinelAddrs: []string{"localhost:26379"},
 	})
-	defer client.Close()
 
 	lim, err := weir.New("login", weir.PerMinute(5),
 		weir.WithStore(redisstore.New(client)), weir.WithFailurePolicy(weir.FailDeny))

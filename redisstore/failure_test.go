@@ -77,7 +77,7 @@ func TestDemotedPrimary(t *testing.T) {
 	must(t, store.Apply(t.Context(), take("k")))
 
 	host, port, err := net.SplitHostPort(successor.Addr)
-	must(t, errors.Join(err, old.Client().SlaveOf(t.Context(), host, port).Err()))
+	must(t, errors.Join(err, old.Client().ReplicaOf(t.Context(), host, port).Err()))
 	if err := redisstore.New(old.Client()).Apply(t.Context(), take("k")); err == nil || errors.Is(err, weir.ErrMisconfigured) {
 		t.Fatalf("error %v from a replica, want an outage", err)
 	}

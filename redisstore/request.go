@@ -31,13 +31,14 @@ type request struct {
 
 var requests = sync.Pool{New: func() operand { return &request{done: make(chan struct{}, 1)} }}
 
-// wait reports whether the request was answered before ctx ended.
+// wait reports whether the request was answered before ctx ended. If both have
+// happened, as in a process short of CPU, the answer wins.
 func (r *request) wait(ctx context.Context) bool {
 	select {
 	case <-r.done:
 		return true
 	case <-ctx.Done():
-		return false
+		return len(r.done) > 0 && r.wait(context.Background())
 	}
 }
 
@@ -116,7 +117,8 @@ func (r *request) appendCheck(kind weir.OpKind, c *weir.Check, following int, d 
 	if d != (details{clock: serverClock}) || c.Ban > 0 || c.Ticket.ID != 0 {
 		detailed = 1
 	}
-	b := append(r.checks, byte(kind), byte(following), byte(following>>8), byte(algorithm), detailed)
+	b := r.checks
+	b = append(b, byte(kind), byte(following), byte(following>>8), byte(algorithm), detailed)
 	b = appendNumbers(b, c.Limit.Count, c.Limit.Capacity(), toMicros(c.Limit.Window), min(c.Cost, forever))
 	if t := c.Ticket; detailed != 0 {
 		b = appendNumbers(b, d.clock, min(toMicros(c.Ban), forever), min(c.Refund, forever),

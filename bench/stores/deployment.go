@@ -56,12 +56,12 @@ func (d *deployment) cpuSeconds() (sum float64) {
 func (d *deployment) bytesPerKey(pattern string) int64 {
 	ctx, node := d.t.Context(), d.nodes[0]
 	var sum, n int64
-	keys := node.Scan(ctx, 0, pattern, 1000).Iterator()
-	for n < 200 && keys.Next(ctx) {
-		if size := node.MemoryUsage(ctx, keys.Val()).Val(); size > 0 {
+	keys, _, err := node.Scan(ctx, 0, pattern, 2000).Result()
+	must(d.t, err)
+	for _, key := range keys[:min(len(keys), 200)] {
+		if size := node.MemoryUsage(ctx, key).Val(); size > 0 {
 			sum, n = sum+size, n+1
 		}
 	}
-	must(d.t, keys.Err())
 	return sum / max(n, 1)
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"regexp"
 	"runtime/pprof"
+	"strconv"
 	"testing"
 	"time"
 
@@ -48,6 +49,7 @@ func workloads() []workload {
 		{name: "logs of 5,000 entries", callers: 64, keys: 64, count: roomy, history: 5000, contenders: []contender{ulule, weirWith(weir.SlidingLog)}},
 		{name: "each algorithm", callers: 64, keys: manyKeys, count: roomy, contenders: algorithms},
 		{name: "Cluster, 64 callers", cluster: true, callers: 64, keys: manyKeys, count: roomy, contenders: all},
+		{name: "Cluster, each algorithm", cluster: true, callers: 64, keys: manyKeys, count: roomy, contenders: algorithms},
 		{name: "Cluster, 256 callers", cluster: true, callers: 256, keys: manyKeys, count: roomy, contenders: all},
 	}
 }
@@ -66,7 +68,7 @@ func main() {
 			must(t, pprof.StartCPUProfile(file))
 			defer pprof.StopCPUProfile()
 		}
-		fmt.Printf("%-25s %-21s %11s %7s %8s %12s %9s\n", "work", "limiter", "decisions/s", "× first", "p99", "Redis CPU", "bytes/key")
+		fmt.Printf("%-25s %-21s %11s %7s %9s %12s %9s\n", "work", "limiter", "decisions/s", "× first", "p99", "Redis CPU", "bytes/key")
 		deployments := map[bool]*deployment{}
 		for _, w := range workloads() {
 			if w = w.keeping(wanted); len(w.contenders) == 0 {
@@ -77,8 +79,12 @@ func main() {
 			}
 			results := w.compare(deployments[w.cluster])
 			for i, r := range results {
-				fmt.Printf("%-25s %-21s %11.0f %7.2f %8v %9.2f µs %9d\n", w.name, w.contenders[i].name,
-					r.rate, r.rate/results[0].rate, r.p99, r.serverMicros, r.bytesPerKey)
+				size := "expired"
+				if r.bytesPerKey > 0 {
+					size = strconv.FormatInt(r.bytesPerKey, 10)
+				}
+				fmt.Printf("%-25s %-21s %11.0f %7.2f %9v %9.2f µs %9s\n", w.name, w.contenders[i].name,
+					r.rate, r.rate/results[0].rate, r.p99, r.serverMicros, size)
 			}
 		}
 	})

@@ -48,14 +48,15 @@ func (w workload) compare(d *deployment) []result {
 	}
 	for range *rounds {
 		for i := range allow {
-			taken[i] = append(taken[i], w.round(d, allow[i]))
+			r := w.round(d, allow[i])
+			r.bytesPerKey = d.bytesPerKey(w.contenders[i].pattern)
+			taken[i] = append(taken[i], r)
 		}
 	}
 	medians := make([]result, len(taken))
 	for i, results := range taken {
 		slices.SortFunc(results, func(a, b result) int { return cmp.Compare(a.rate, b.rate) })
 		medians[i] = results[len(results)/2]
-		medians[i].bytesPerKey = d.bytesPerKey(w.contenders[i].pattern)
 	}
 	return medians
 }
@@ -105,7 +106,7 @@ func (w workload) round(d *deployment, allow allowFunc) result {
 	all := slices.Concat(latencies...)
 	slices.Sort(all)
 	n := float64(len(all))
-	return result{rate: n / elapsed.Seconds(), p99: all[len(all)*99/100].Round(time.Microsecond), serverMicros: cpu * 1e6 / n}
+	return result{rate: n / elapsed.Seconds(), p99: all[len(all)*99/100].Round(100 * time.Nanosecond), serverMicros: cpu * 1e6 / n}
 }
 
 func keyName(n uint64) string { return "user-" + strconv.FormatUint(n, 10) }

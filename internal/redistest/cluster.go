@@ -69,7 +69,9 @@ func (c *Cluster) AddReplica(of *Server) *Server {
 	replica.awaitSync()
 	for _, node := range c.Nodes {
 		client := node.Client()
-		testenv.WaitFor(c.t, "the nodes to know the replica", func() bool { return len(client.ClusterSlaves(ctx, id).Val()) == 1 })
+		testenv.WaitFor(c.t, "the nodes to know the replica", func() bool {
+			return strings.Contains(client.ClusterNodes(ctx).Val(), "slave "+id)
+		})
 	}
 	return replica
 }

@@ -32,7 +32,7 @@ end
 -- fetch returns all of a value but a long log's entries, or nil if it is no string.
 local function fetch(key)
   local value = redis.pcall('GETRANGE', key, '0', LAST_INLINE_BYTE)
-  if value.err then
+  if type(value) == 'table' then
     if sub(value.err, 1, 9) == 'WRONGTYPE' then return nil end
     error(value)
   end
