@@ -40,7 +40,11 @@ func (f front) copyExample(t *testing.T, name, dir string, edits ...string) stri
 func startNginx(t *testing.T, f front) {
 	dir := t.TempDir()
 	site := f.copyExample(t, "nginx/nginx.conf", dir, "listen 8000", "listen "+f.addr, `Weir-Token ""`, `Weir-Token "`+f.token+`"`)
-	main := saveFile(t, "main.conf", fmt.Sprintf(`daemon off; master_process off; pid nginx.pid; events {}
+	user := ""
+	if os.Geteuid() == 0 {
+		user = "user root;" // the group that a build has by default may not exist
+	}
+	main := saveFile(t, "main.conf", user+fmt.Sprintf(`daemon off; master_process off; pid nginx.pid; events {}
 		http { access_log off; client_body_temp_path a; proxy_temp_path b; fastcgi_temp_path c; uwsgi_temp_path d; scgi_temp_path e; include %q; }`, site))
 	testenv.Start(t, exec.Command(testenv.Program(t, "nginx", "/usr/sbin"), "-p", dir, "-e", "stderr", "-c", main)).WaitListening(f.addr)
 }
@@ -95,7 +99,7 @@ rules:
 func TestShippedConfigsAdmitThenRefuse(t *testing.T) {
 	forEachFront(t, func(t *testing.T, start func(*testing.T, front)) {
 		url, service, requests := guarded(t, start, front{}, "--config", saveFile(t, "weir.yaml", frontRules))
-		admitted := send(t, http.MethodPost, url+"/login?next=/health", "password=guess").is(t, 200)
+		admitted := send(t, http.MethodPost, url+"/login?next=/health", "password=guess").is(t, 200, "password=guess")
 		if !strings.HasSuffix(t.Name(), "traefik") { // it copies no header to an admitted response
 			admitted.has(t, "X-RateLimit-Remaining", "0").has(t, "RateLimit-Policy", `"login";q=1;w=60`)
 		}

@@ -150,14 +150,15 @@ func (r reply) has(t *testing.T, name, value string) reply {
 	return r
 }
 
-// startApp runs an upstream that counts its requests and answers with their headers.
+// startApp runs an upstream that counts its requests and answers with their headers and body.
 func startApp(t *testing.T) (url string, requests *atomic.Int64) {
 	t.Helper()
 	requests = new(atomic.Int64)
 	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
-		_, _ = io.Copy(io.Discard, r.Body)
+		body, _ := io.ReadAll(r.Body)
 		_ = r.Header.Write(w)
+		_, _ = w.Write(body)
 	}))
 	t.Cleanup(app.Close)
 	return app.URL, requests

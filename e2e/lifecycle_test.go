@@ -88,7 +88,7 @@ func TestReloadsUnderLoadDropNothingAndKeepUsage(t *testing.T) {
 // openEvents returns a stream of server-sent events once its first has come.
 func openEvents(t *testing.T, url string) *bufio.Reader {
 	t.Helper()
-	response, err := client.Get(url + "/events") //nolint:bodyclose // closed at clean-up
+	response, err := client.Get(url + "/events")
 	must(t, err)
 	t.Cleanup(func() { response.Body.Close() })
 	events := bufio.NewReader(response.Body)
