@@ -74,7 +74,7 @@ func (v visit) send(e *engine.Engine) (status int) {
 }
 
 func TestReplayAndGatewayAgreeOnEveryRequest(t *testing.T) {
-	visits, o := randomVisits(2*batchSize), rulesOf(t, gatewayRules)
+	visits, o := randomVisits(10_000), rulesOf(t, gatewayRules)
 
 	var log, list strings.Builder
 	for _, v := range visits {

@@ -16,9 +16,9 @@ import (
 	"github.com/weir/weir/internal/rulefile"
 )
 
-// batchSize is large enough that handing a batch to the trials costs nothing,
-// and small enough to stay in a core's cache.
-const batchSize = 8192
+// batchSize gives each trial a long turn on a core, in which the state of its
+// busier clients stays in the cache.
+const batchSize = 1 << 16
 
 // Options say what to replay, and how.
 type Options struct {

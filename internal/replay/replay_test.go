@@ -222,3 +222,8 @@ func TestChartKeepsACountUntilItLapses(t *testing.T) {
 		t.Errorf("got %v, want it to begin %v and then fall", got, want)
 	}
 }
+
+func TestCountsCarryAcrossBatches(t *testing.T) {
+	r := play(t, gets(batchSize-1, 0, "a")+gets(3, 1, "a")+gets(1, 2, "b"), Options{Trials: EachAlgorithm(weir.PerMinute(batchSize))[:2]})
+	wantResults(t, r, fmt.Sprint("default rolling 2 1 ", batchSize), fmt.Sprint("default sliding-log 2 1 ", batchSize))
+}
