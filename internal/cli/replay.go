@@ -142,7 +142,7 @@ func (p *progress) show(read, total int64) {
 			return
 		}
 		p.bar = progressbar.NewOptions64(total,
-			progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription("Replaying"), progressbar.OptionShowBytes(true),
+			progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription("Replaying"),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))
 	}
 	_ = p.bar.Set64(read)

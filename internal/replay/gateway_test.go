@@ -22,7 +22,7 @@ exempt: {ips: [192.0.2.7], paths: [/health]}
 rules:
   - {name: everyone, limit: 100/min, keys: {192.0.2.1: 150/min}}
   - {name: login, match: {methods: [POST], path: /login}, limit: 4/min, ban: 90s, refund_on: [204]}
-  - {name: api, match: {path: /api/*}, key: "header:User-Agent", limit: [3/s, {rate: 70/min, algorithm: sliding-counter}]}
+  - {name: api, match: {path: /api/*}, key: "header:User-Agent", limit: [3/s, {rate: 50/min, algorithm: sliding-counter}]}
   - {name: search, match: {path: /search}, key: "ip+query:q", limit: {rate: 5/min, algorithm: fixed-window}}
   - {name: export, match: {path: /api/export}, limit: {rate: 10/min, algorithm: token-bucket, burst: 6}, cost: 2}
   - {name: queue, match: {path: /queue}, key: global, limit: {rate: 30/min, algorithm: leaky-bucket, burst: 3}}
