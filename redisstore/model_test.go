@@ -179,3 +179,17 @@ func TestLongLogAgreesWithStep(t *testing.T) {
 		t.Errorf("the log took at most %d bytes and at last %d, want it to grow, stay bounded and shrink", longest, last)
 	}
 }
+
+// Entries made one by one under a small count must merge once it is raised.
+func TestRaisedCountAgreesWithStep(t *testing.T) {
+	t.Parallel()
+	m := newModel(t, redisstore.New(redistest.Start(t).Client()))
+	check := weir.Check{Name: "raised", Limit: weir.PerMinute(64), Cost: 1}
+	for step := 0; step < 200 && !t.Failed(); step++ {
+		m.now = m.now.Add(300 * time.Millisecond)
+		if step >= 64 {
+			m.now, check.Limit.Count = m.now.Add(700*time.Millisecond), 300
+		}
+		m.apply(weir.OpTake, check)
+	}
+}
