@@ -1,0 +1,81 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/testenv"
+)
+
+// A node is one gateway, and its metrics as they were each second.
+type node struct {
+	addr, admin string
+	samples     []map[string]float64
+}
+
+func (s *soak) startNode(binary string) *node {
+	n := &node{addr: testenv.Addr(s.t), admin: testenv.Addr(s.t)}
+	process := testenv.Start(s.t, exec.Command(binary, "proxy", "--config", s.rules, "--store", s.redis.URL(),
+		"--upstream", "http://"+s.upstream.addr, "--listen", n.addr, "--admin", n.admin))
+	process.WaitListening(n.addr)
+	process.WaitListening(n.admin)
+	return n
+}
+
+// metrics returns nothing if the node does not answer, which fails every check on them.
+func (n *node) metrics() map[string]float64 {
+	response, err := (&http.Client{Timeout: patience}).Get("http://" + n.admin + "/metrics")
+	if err != nil {
+		return nil
+	}
+	defer response.Body.Close()
+	values := map[string]float64{}
+	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
+		name, text, _ := strings.Cut(lines.Text(), " ")
+		if value, err := strconv.ParseFloat(text, 64); err == nil {
+			values[name] = value
+		}
+	}
+	return values
+}
+
+func (s *soak) watch(ctx context.Context) {
+	for pause(ctx, time.Second) {
+		for _, n := range s.nodes {
+			n.samples = append(n.samples, n.metrics())
+		}
+	}
+}
+
+// checkNodes compares the last quarter of the run with the second, by when everything has warmed up.
+func (s *soak) checkNodes() {
+	for i, n := range s.nodes {
+		quarter := len(n.samples) / 4
+		for _, name := range []string{"go_goroutines", "process_resident_memory_bytes", "process_open_fds"} {
+			early, late := median(n.samples[quarter:2*quarter], name), median(n.samples[3*quarter:], name)
+			fmt.Printf("node %d: %s %.0f, then %.0f\n", i, name, early, late)
+			if late == 0 || late > 1.2*early {
+				s.t.Errorf("node %d: %s is not flat", i, name)
+			}
+		}
+		if applied := int(n.samples[len(n.samples)-1][`weir_reloads_total{result="applied"}`]); applied < s.edits-2 {
+			s.t.Errorf("node %d applied %d of %d edits", i, applied, s.edits-1)
+		}
+	}
+}
+
+func median(samples []map[string]float64, name string) float64 {
+	values := make([]float64, len(samples))
+	for i, sample := range samples {
+		values[i] = sample[name]
+	}
+	slices.Sort(values)
+	return values[len(values)/2]
+}
