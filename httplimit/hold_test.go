@@ -1,14 +1,18 @@
 package httplimit_test
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -64,9 +68,12 @@ func echo(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(body)
 }
 
+func zeros(n int) io.Reader { return bytes.NewReader(make([]byte, n)) }
+
 func TestClientLeavesWhileHeld(t *testing.T) {
 	for name, body := range map[string]io.Reader{
 		"no body": nil, "a body": strings.NewReader("pay=1"), "a chunked body": io.MultiReader(strings.NewReader("pay=1")),
+		"a large body": zeros(1 << 20), "a large chunked body": io.MultiReader(zeros(1 << 20)),
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -113,6 +120,84 @@ func TestHeldBodyArrivesWhole(t *testing.T) {
 	})
 }
 
+func TestHeldStreamIsAnsweredBeforeItEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := guard(t, leaky(t, 5), func(w http.ResponseWriter, r *http.Request) { _, _ = io.CopyN(w, r.Body, 4) })
+		send(h, from(alice).WithContext(t.Context()))
+		stream, sender := io.Pipe()
+		defer sender.Close()
+		go func() { _, _ = io.WriteString(sender, "ping") }()
+		r, end := upload(t, stream, -1)
+		defer end()
+		if got := send(h, r).Body.String(); got != "ping" {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
+// upload makes a request as a server would, whose context ends with end.
+func upload(t *testing.T, body io.Reader, length int64) (r *http.Request, end func()) {
+	ctx, end := context.WithCancel(t.Context())
+	r = from(alice).WithContext(ctx)
+	r.Body, r.ContentLength = io.NopCloser(body), length
+	return r, end
+}
+
+func TestBodyThatCannotBeWatchedIsRefused(t *testing.T) {
+	const tooLarge = 65 << 20
+	for name, c := range map[string]struct {
+		body   io.Reader
+		length int64
+		want   string
+	}{
+		"declared too large": {iotest.ErrReader(io.ErrNoProgress), tooLarge, "503 2 .*too large to keep"},
+		"found too large":    {zeros(tooLarge), -1, "503 2 .*too large to keep"},
+		"malformed":          {iotest.ErrReader(io.ErrUnexpectedEOF), -1, "400  .*could not be read"},
+		"over a cap":         {http.MaxBytesReader(nil, io.NopCloser(zeros(9)), 8), -1, "413  .*over 8 bytes"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			lim, start := leaky(t, 5), time.Now()
+			if _, err := lim.AllowN(t.Context(), "203.0.113.7", 2); err != nil {
+				t.Fatal(err)
+			}
+			_, quiet := newLog()
+			r, end := upload(t, c.body, c.length)
+			defer end()
+			w := send(guard(t, lim, answerOK, quiet), r)
+			got := fmt.Sprint(w.Code, " ", w.Header().Get("Retry-After"), " ", w.Body)
+			if !regexp.MustCompile(c.want).MatchString(got) || time.Since(start) > 0 || used(t, lim, "203.0.113.7") != 2 {
+				t.Errorf("%s: after %v, with %d turns taken: %s", name, time.Since(start), used(t, lim, "203.0.113.7"), got)
+			}
+		})
+	}
+}
+
+func TestHeldBodiesShareOneBudget(t *testing.T) {
+	const most = 64<<20 + 32<<10
+	body := make([]byte, most)
+	synctest.Test(t, func(t *testing.T) {
+		_, quiet := newLog()
+		h := guard(t, leaky(t, 9), answerOK, quiet)
+		try := func(size, want int) {
+			r, end := upload(t, bytes.NewReader(body[:size]), -1)
+			defer end()
+			if got := send(h, r).Code; got != want {
+				t.Errorf("a body of %d bytes got %d, want %d", size, got, want)
+			}
+		}
+		try(0, http.StatusOK)
+		for range 2 { // the budget comes back, though the handler reads nothing
+			var requests sync.WaitGroup
+			requests.Go(func() { try(most, http.StatusOK) })
+			synctest.Wait()
+			try(1<<20, http.StatusServiceUnavailable)
+			try(60<<10, http.StatusOK)
+			requests.Wait()
+			synctest.Wait()
+		}
+	})
+}
+
 func TestHeldTrailerArrivesWithTheBody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		transport := servePipes(t, guard(t, leaky(t, 5), func(w http.ResponseWriter, r *http.Request) {
@@ -148,7 +233,7 @@ func TestCopiedRequestsLeaveNoUploads(t *testing.T) {
 			if err := lim.Wait(t.Context(), "203.0.113.7"); err != nil {
 				t.Fatal(err)
 			}
-			r := from(alice, "Content-Type: multipart/form-data; boundary=b")
+			r := from(alice, "Content-Type: multipart/form-data; boundary=b").WithContext(t.Context())
 			r.Body = io.NopCloser(strings.NewReader("--b\r\nContent-Disposition: form-data; name=f; filename=f\r\n\r\ntext\r\n--b--\r\n"))
 			expect(t, h, r, http.StatusOK)
 			if files, _ := os.ReadDir(dir); len(files) > 0 {

@@ -24,6 +24,11 @@ type Key struct {
 // as those of a Unix socket, share the key "local".
 func Address() Key { return Key{} }
 
+// AddressKey returns the key that [Address] gives a client at remoteAddr, with or
+// without a port, under the default IPv6 prefix. Use it to peek at or reset a
+// client, or to limit one that does not speak HTTP.
+func AddressKey(remoteAddr string) string { return clientip.KeyOf(remoteAddr) }
+
 // Global counts all requests together, under the key "global".
 func Global() Key {
 	return KeyFunc(func(*http.Request) (string, error) { return "global", nil })

@@ -172,3 +172,16 @@ func TestProxyOnAUnixSocket(t *testing.T) {
 		}
 	}
 }
+
+func TestAddressKeyIsTheMiddlewares(t *testing.T) {
+	for peer, want := range map[string]string{
+		alice: "203.0.113.7", "::ffff:203.0.113.7": "203.0.113.7", "[64:ff9b::c000:203]:1": "192.0.2.3",
+		"[2001:db8:0:1ff::1]:1": "2001:db8:0:100::/56", "@": "local", "": "local",
+	} {
+		lim := perMinute(t, 5)
+		send(guard(t, lim, answerOK), from(peer))
+		if got := httplimit.AddressKey(peer); got != want || used(t, lim, want) != 1 {
+			t.Errorf("%q has the key %q, and %d was charged to %q", peer, got, used(t, lim, want), want)
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/answer"
 	"github.com/weir/weir/internal/clientip"
 )
 
@@ -99,11 +100,15 @@ func WithLimiter(choose func(*http.Request) (*weir.Limiter, error)) LimitOption 
 // WithRefundOn gives the cost back when the response has one of the statuses. To
 // limit failed logins, list those that mean success. The cost counts until the
 // status is known, so guesses sent all at once are limited too.
+//
+// Only a status that the handler writes counts, by WriteHeader or with a body. A
+// handler that writes nothing stays charged, since a framework may yet answer
+// with an error.
 func WithRefundOn(statuses ...int) LimitOption {
 	statuses = append([]int{}, statuses...)
 	return func(l *limit) error {
 		for _, status := range statuses {
-			if status != http.StatusSwitchingProtocols && (status < 200 || status > 599) {
+			if !answer.IsFinal(status) || status > 599 {
 				return fmt.Errorf("refund status %d is not that of a final response: use 200 to 599, or 101", status)
 			}
 		}

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -74,7 +73,7 @@ func TestCost(t *testing.T) {
 	_, quiet := newLog()
 	h := guard(t, perMinute(t, 3), answerOK, httplimit.WithCost(numberIn("Cost")), quiet)
 	w := expect(t, h, from(alice, "Cost: 4"), http.StatusTooManyRequests)
-	if expectHeaders(t, w.Header(), "Retry-After:", "X-RateLimit-Remaining: 3"); !strings.Contains(w.Body.String(), "will not help") {
+	if expectHeaders(t, w.Header(), "Retry-After: 60", "X-RateLimit-Remaining: 3"); !strings.Contains(w.Body.String(), "will not help") {
 		t.Errorf("a cost that can never fit got %s", w.Body)
 	}
 	expect(t, h, from(alice, "Cost: -1"), http.StatusServiceUnavailable)
@@ -82,6 +81,25 @@ func TestCost(t *testing.T) {
 	expect(t, h, from(alice, "Cost: 1"), http.StatusTooManyRequests)
 	expect(t, h, from(alice, "Cost: 0"), http.StatusOK)
 	expect(t, guard(t, perMinute(t, 0), answerOK), from(alice), http.StatusTooManyRequests)
+}
+
+func TestEvery429SaysWhenToRetry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(23 * time.Hour) // from midnight UTC
+		for want, limit := range map[string]weir.Limit{
+			"Retry-After: 60":   weir.PerMinute(0),
+			"Retry-After: 1":    {Window: time.Millisecond},
+			"Retry-After: 3600": {Calendar: weir.CalendarDay},
+			"Retry-After: 7200": {Calendar: weir.CalendarDay, Zone: time.FixedZone("west", -3600)},
+		} {
+			h := guard(t, newLimiter(t, "closed", limit), answerOK)
+			expectHeaders(t, expect(t, h, from(alice), http.StatusTooManyRequests).Header(), want)
+		}
+		h := guard(t, perMinute(t, 1), answerOK, httplimit.WithCost(func(*http.Request) (int64, error) {
+			return 0, &httplimit.Error{Status: http.StatusTooManyRequests, Message: "Your plan is suspended."}
+		}))
+		expectHeaders(t, expect(t, h, from(alice), http.StatusTooManyRequests).Header(), "Retry-After: 1")
+	})
 }
 
 func TestPlans(t *testing.T) {
@@ -119,80 +137,6 @@ func TestChosenLimiterAndSkip(t *testing.T) {
 	if n := used(t, all, "203.0.113.7"); n != 2 {
 		t.Errorf("the second limit counted %d, want 2", n)
 	}
-}
-
-func login(w http.ResponseWriter, r *http.Request) {
-	time.Sleep(time.Second)
-	switch r.Header.Get("Password") {
-	case "right":
-	case "panic":
-		panic(http.ErrAbortHandler)
-	default:
-		w.WriteHeader(http.StatusUnauthorized)
-	}
-}
-
-func TestGuessesAtOnceAreLimited(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		h := guard(t, perMinute(t, 5), login, httplimit.WithRefundOn(http.StatusOK))
-		for range 20 {
-			expectHeaders(t, expect(t, h, from(alice, "Password: right"), http.StatusOK).Header(), "X-RateLimit-Remaining: 5")
-		}
-		var (
-			guesses sync.WaitGroup
-			reached atomic.Int64
-		)
-		for range 50 {
-			guesses.Go(func() {
-				if send(h, from(alice)).Code == http.StatusUnauthorized {
-					reached.Add(1)
-				}
-			})
-		}
-		if guesses.Wait(); reached.Load() != 5 {
-			t.Errorf("%d guesses reached the handler, want 5", reached.Load())
-		}
-	})
-}
-
-func TestNoRefundWithoutAStatus(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		lim := perMinute(t, 5)
-		h := guard(t, lim, login, httplimit.WithRefundOn(http.StatusOK))
-
-		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
-		defer cancel()
-		send(h, from(alice, "Password: right").WithContext(ctx))
-		func() {
-			defer func() { _ = recover() }()
-			send(h, from(alice, "Password: panic"))
-			t.Error("the panic did not pass through")
-		}()
-		if n := used(t, lim, "203.0.113.7"); n != 2 {
-			t.Errorf("after a client left and a handler panicked, %d is used; want 2", n)
-		}
-	})
-}
-
-func TestLoginPerAccountAndAddress(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		perAddress, perAccount := newLimiter(t, "address", weir.PerMinute(4)), newLimiter(t, "account", weir.PerMinute(2))
-		h := guard(t, perAddress, login,
-			httplimit.Also(perAccount, httplimit.WithKey(httplimit.Header("User")), httplimit.WithRefundOn(http.StatusOK)))
-
-		expectHeaders(t, expect(t, h, from(alice, "User: ann", "Password: right"), http.StatusOK).Header(),
-			"X-RateLimit-Limit: 2", "X-RateLimit-Remaining: 2", `RateLimit-Policy: "address";q=4;w=60, "account";q=2;w=60`)
-		expect(t, h, from(alice, "User: ann"), http.StatusUnauthorized)
-		expect(t, h, from(bob, "User: ann"), http.StatusUnauthorized)
-		expectHeaders(t, expect(t, h, from(alice, "User: ann"), http.StatusTooManyRequests).Header(),
-			`RateLimit: "address";r=2;t=57, "account";r=0;t=58`, "Retry-After: 58")
-		expect(t, h, from(alice, "User: ben"), http.StatusUnauthorized)
-		expect(t, h, from(alice, "User: cat"), http.StatusUnauthorized)
-		expect(t, h, from(alice, "User: dan"), http.StatusTooManyRequests)
-		if n := used(t, perAccount, "dan"); n != 0 {
-			t.Errorf("a refused request charged the account %d", n)
-		}
-	})
 }
 
 func TestAlsoInheritsKeyAndCost(t *testing.T) {

@@ -23,7 +23,7 @@ type Error struct {
 func (e *Error) Error() string { return e.Message }
 
 func (m *middleware) refuse(w http.ResponseWriter, r *http.Request, o *outcome) {
-	refusal := answer.Refused(o.Tightest.Decision)
+	refusal := o.Tightest.Refusal()
 	o.SetHeaders(w.Header())
 	if m.refusal == nil {
 		refusal.Write(w)
@@ -35,8 +35,8 @@ func (m *middleware) refuse(w http.ResponseWriter, r *http.Request, o *outcome) 
 
 func (m *middleware) fail(w http.ResponseWriter, r *http.Request, err error) {
 	refusal := answer.Failed(err)
-	fault, isClients := errors.AsType[*Error](err)
-	if isClients && fault != nil {
+	fault, _ := errors.AsType[*Error](err)
+	if fault != nil {
 		if refusal = answer.Invalid(fault); fault.Status >= 400 && fault.Status <= 599 {
 			refusal.Status = fault.Status
 		}
@@ -45,7 +45,7 @@ func (m *middleware) fail(w http.ResponseWriter, r *http.Request, err error) {
 		writeCustom(w, refusal, func(w http.ResponseWriter) { m.onError(w, r, err) })
 		return
 	}
-	if !isClients {
+	if fault == nil && refusal.Status >= http.StatusInternalServerError {
 		m.logError(r, err)
 	}
 	refusal.Write(w)
@@ -66,16 +66,26 @@ type statusWriter struct {
 }
 
 func (w *statusWriter) WriteHeader(status int) {
-	if w.pending != 0 {
-		w.pending = 0
-		w.ResponseWriter.WriteHeader(status)
+	if w.pending == 0 {
+		return
 	}
+	if answer.IsFinal(status) {
+		w.pending = 0
+	}
+	w.ResponseWriter.WriteHeader(status)
 }
 
 func (w *statusWriter) Write(b []byte) (int, error) {
 	w.WriteHeader(w.pending)
 	return w.ResponseWriter.Write(b)
 }
+
+func (w *statusWriter) Flush() {
+	w.WriteHeader(w.pending)
+	_ = http.NewResponseController(w.ResponseWriter).Flush() // http.Flusher reports no error
+}
+
+func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (m *middleware) log() *slog.Logger { return cmp.Or(m.logger, slog.Default()) }
 

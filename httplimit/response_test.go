@@ -154,3 +154,79 @@ func TestReadFrom(t *testing.T) {
 	defer resp.Body.Close()
 	expectHeaders(t, resp.Header, "X-RateLimit-Remaining: 5")
 }
+
+// gin's Stream asks for a CloseNotifier, and panics without one.
+func TestCloseNotify(t *testing.T) {
+	left := make(chan bool)
+	resp := fetch(t, func(w http.ResponseWriter, _ *http.Request) {
+		gone := w.(interface{ CloseNotify() <-chan bool }).CloseNotify()
+		w.(http.Flusher).Flush()
+		left <- <-gone
+	})
+	resp.Body.Close()
+	<-left
+}
+
+func TestResetOfAFixedWindowIsItsEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// The observer stands for the time between the decision and its headers.
+		lim := newLimiter(t, "api", weir.Limit{Count: 5, Calendar: weir.CalendarDay},
+			weir.WithObserver(func(weir.Event) { time.Sleep(time.Millisecond) }))
+		midnight := resetIn(24 * 60 * 60)
+		expectHeaders(t, send(guard(t, lim, answerOK), from(alice)).Header(), midnight)
+	})
+}
+
+func TestCustomRefusalKeepsItsStatus(t *testing.T) {
+	for name, begin := range map[string]func(http.ResponseWriter) error{
+		"early hints": func(w http.ResponseWriter) error { w.WriteHeader(http.StatusEarlyHints); return nil },
+		"flush":       func(w http.ResponseWriter) error { return http.NewResponseController(w).Flush() },
+		"deadline":    func(w http.ResponseWriter) error { return http.NewResponseController(w).SetWriteDeadline(time.Time{}) },
+	} {
+		resp := fetch(t, guard(t, perMinute(t, 0), answerOK, httplimit.WithRefusal(func(w http.ResponseWriter, _ *http.Request, _ httplimit.Result) {
+			if err := begin(w); err != nil {
+				t.Errorf("%s: %v", name, err)
+			}
+			fmt.Fprint(w, "Slow down.")
+		})).ServeHTTP)
+		if resp.Body.Close(); resp.StatusCode != http.StatusTooManyRequests {
+			t.Errorf("%s: got %s", name, resp.Status)
+		}
+	}
+}
+
+func TestOuterMiddlewareSeesThePattern(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/orders/{id}", answerOK)
+	for _, option := range []httplimit.Option{httplimit.WithRefundOn(), httplimit.WithResultInContext(), httplimit.WithDryRun()} {
+		r := from(alice, "/orders/7")
+		if send(guard(t, perMinute(t, 5), mux.ServeHTTP, option), r); r.Pattern != "/orders/{id}" {
+			t.Errorf("the pattern is %q", r.Pattern)
+		}
+	}
+}
+
+func TestHTTP2WithTrailers(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.TimeoutHandler(guard(t, perMinute(t, 5), func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "text")
+		w.Header().Set(http.TrailerPrefix+"Sum", "42")
+	}), time.Minute, ""))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	lim := perMinute(t, 5)
+	client := &http.Client{Transport: &httplimit.Transport{Limiter: lim, Base: server.Client().Transport}}
+	for sent := int64(1); sent <= 3; sent++ {
+		resp, err := client.Get(server.URL)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = io.Copy(io.Discard, resp.Body)
+		resp.Body.Close()
+		expectHeaders(t, resp.Header, fmt.Sprint("X-RateLimit-Remaining: ", 5-sent))
+		expectHeaders(t, resp.Trailer, "Sum: 42", "RateLimit:")
+		if n := used(t, lim, resp.Request.URL.Host); n != sent || resp.ProtoMajor != 2 {
+			t.Errorf("%d requests over %s took %d permits", sent, resp.Proto, n)
+		}
+	}
+}

@@ -14,7 +14,7 @@ func (m *middleware) serve(next http.Handler, w http.ResponseWriter, r *http.Req
 	if m.inContext {
 		original := r
 		r = withResult(r, o.result())
-		defer removeUploads(r, original)
+		defer answer.Restore(r, original)
 	}
 	if o.reservation == nil || !o.Tightest.Decision.Allowed {
 		o.Serve(next, w, r)
@@ -24,13 +24,6 @@ func (m *middleware) serve(next http.Handler, w http.ResponseWriter, r *http.Req
 	ctx, reservation, charges := r.Context(), o.reservation, o.charges
 	writer.OnStatus = func(status int) { refund(ctx, reservation, charges, status, &writer.Report) }
 	writer.Serve(next, r)
-}
-
-// removeUploads does for a copy of a request what net/http does only for the original.
-func removeUploads(copied, original *http.Request) {
-	if form := copied.MultipartForm; form != nil && form != original.MultipartForm {
-		_ = form.RemoveAll() // the handler may have moved them
-	}
 }
 
 // refund gives back the charges that status earns, and makes the headers show it.
@@ -62,7 +55,7 @@ func (m *middleware) hold(next http.Handler, w http.ResponseWriter, r *http.Requ
 		m.fail(w, r, errors.Join(err, o.reservation.Cancel(r.Context())))
 		return
 	}
-	defer removeUploads(held, r)
+	defer answer.Restore(held, r)
 	o.Elapsed(delay)
 	m.serve(next, w, held, o)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -49,7 +50,7 @@ type Transport struct {
 // [context.DeadlineExceeded], when it is clear that the wait would pass the
 // request's deadline.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	key, cost := strings.ToLower(req.URL.Host), int64(1)
+	key, cost := hostOf(req.URL), int64(1)
 	if t.Key != nil {
 		key = t.Key(req)
 	}
@@ -62,18 +63,39 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if req.Body != nil {
 			req.Body.Close()
 		}
-		return nil, fmt.Errorf("httplimit: %w", err)
+		return nil, unsentError{fmt.Errorf("httplimit: %w", err)}
 	}
 
 	f := &flight{transport: t, key: key, cost: cost}
 	f.depart(reservation)
 	defer f.land()
 	resp, err := t.base().RoundTrip(req.WithContext(httptrace.WithClientTrace(ctx, f.trace(ctx))))
-	if err == nil {
-		f.answered.Store(true)
-		t.heed(ctx, resp, f)
+	if err != nil {
+		if _, unsent := errors.AsType[unsentError](err); unsent {
+			f.watched.Store(true)
+		}
+		return resp, err
 	}
-	return resp, err
+	f.answered.Store(true)
+	t.heed(ctx, resp, f)
+	return resp, nil
+}
+
+// An unsentError tells a Transport around this one that the request never left.
+type unsentError struct{ error }
+
+func (e unsentError) Unwrap() error { return e.error }
+
+// Timeout is what [url.Error.Timeout] asks, without unwrapping.
+func (e unsentError) Timeout() bool { return errors.Is(e.error, context.DeadlineExceeded) }
+
+// hostOf returns one spelling for all those of u's host and port.
+func hostOf(u *url.URL) string {
+	usualPort := ":443"
+	if u.Scheme == "http" {
+		usualPort = ":80"
+	}
+	return strings.TrimSuffix(strings.ToLower(u.Host), usualPort)
 }
 
 func (t *Transport) base() http.RoundTripper {

@@ -21,8 +21,10 @@ type flight struct {
 	// The limiter would run out once the transport's departed cost reached this.
 	exhaustedAt int64
 
-	dialled, answered atomic.Bool
-	attempts          atomic.Int64
+	watched  atomic.Bool // Base tells of its attempts, so none means that nothing was sent
+	attempts atomic.Int64
+
+	answered, landed atomic.Bool
 }
 
 func (f *flight) depart(reservation *weir.Reservation) {
@@ -32,7 +34,8 @@ func (f *flight) depart(reservation *weir.Reservation) {
 
 // land ends the flight. A request that never had a connection cost the server nothing.
 func (f *flight) land() {
-	if p := f.permit.Load(); f.dialled.Load() && f.attempts.Load() == 0 && !f.answered.Load() {
+	f.landed.Store(true)
+	if p := f.permit.Load(); f.watched.Load() && f.attempts.Load() == 0 && !f.answered.Load() {
 		p.end((*weir.Reservation).Cancel)
 	} else {
 		p.arrived()
@@ -52,9 +55,10 @@ func (f *flight) foresawExhaustion(ctx context.Context) bool {
 // connection dies unanswered. The server may have counted the first attempt.
 func (f *flight) trace(ctx context.Context) *httptrace.ClientTrace {
 	return &httptrace.ClientTrace{
-		GetConn: func(string) { f.dialled.Store(true) },
+		GetConn: func(string) { f.watched.Store(true) },
 		GotConn: func(httptrace.GotConnInfo) {
-			if f.attempts.Add(1) > 1 {
+			// The trace outlives the flight in the response's Request, which may be sent again.
+			if f.attempts.Add(1) > 1 && !f.landed.Load() {
 				f.waitToReplay(ctx)
 			}
 		},
@@ -68,9 +72,16 @@ func (f *flight) waitToReplay(ctx context.Context) {
 		return
 	}
 	if reservation, err := weir.WaitAll(ctx, f.transport.Limiter.Charge(f.key, f.cost)); err == nil {
-		f.permit.Swap(f.newPermit(reservation)).arrived()
+		f.replacePermit(reservation)
 	} else if errors.Is(err, context.DeadlineExceeded) {
 		<-ctx.Done() // nothing else stops the replay
+	}
+}
+
+func (f *flight) replacePermit(reservation *weir.Reservation) {
+	next := f.newPermit(reservation)
+	if f.permit.Swap(next).arrived(); f.landed.Load() {
+		next.arrived() // Base returned meanwhile, so nothing else will end it
 	}
 }
 
@@ -83,7 +94,7 @@ func (f *flight) replaceOrReusePermit(ctx context.Context) {
 	for ctx.Err() == nil && time.Now().Before(forgotten) {
 		reservation, _ := f.transport.Limiter.Reserve(ctx, f.key, f.cost)
 		if reservation.Allowed {
-			f.permit.Swap(f.newPermit(reservation)).arrived()
+			f.replacePermit(reservation)
 			return
 		}
 		select {

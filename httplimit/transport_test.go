@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -300,4 +301,60 @@ func TestTransportsNest(t *testing.T) {
 			t.Errorf("%d refused; 50 requests took %v, and the next %v", s.refused.Load(), first, next)
 		}
 	})
+}
+
+func TestInnerTransportThatGivesUpCostsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hourly := newLimiter(t, "hour", weir.PerHour(100))
+		inner := &httplimit.Transport{Limiter: perMinute(t, 1), Base: servePipes(t, http.HandlerFunc(answerOK))}
+		both := &httplimit.Transport{Limiter: hourly, Base: inner}
+		mustGet(t, both, "http://site.test/")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := get(ctx, both, "http://site.test/"); !errors.Is(err, context.DeadlineExceeded) || used(t, hourly, "site.test") != 1 {
+			t.Errorf("got %v, and one request has used %d", err, used(t, hourly, "site.test"))
+		} else if !os.IsTimeout(err) {
+			t.Errorf("%v is not a timeout", err)
+		}
+	})
+}
+
+// Code that retries or turns pages often starts from the response's request.
+func TestRequestOfAResponseCanBeSentAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := perMinute(t, 50)
+		client := &http.Client{Transport: &httplimit.Transport{Limiter: lim, Base: servePipes(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/old" {
+				http.Redirect(w, r, "/new", http.StatusFound)
+			}
+		}))}}
+		r, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://site.test/old", nil)
+		for range 3 {
+			resp, err := client.Do(r)
+			if err != nil {
+				t.Fatal(err)
+			}
+			resp.Body.Close()
+			r = resp.Request
+		}
+		if n := used(t, lim, "site.test"); n != 4 {
+			t.Errorf("three requests and a redirect took %d permits", n)
+		}
+		if time.Sleep(time.Hour); used(t, lim, "site.test") > 0 {
+			t.Errorf("%d permits are never given back", used(t, lim, "site.test"))
+		}
+	})
+}
+
+func TestSpellingsOfAHostShareItsQuota(t *testing.T) {
+	lim := perMinute(t, 50)
+	transport := &httplimit.Transport{Limiter: lim, Base: roundTripFunc(func(*http.Request) (*http.Response, error) {
+		return &http.Response{Body: http.NoBody}, nil
+	})}
+	for _, url := range []string{"https://site.test/", "https://Site.test:443/", "http://site.test:80/", "https://site.test:8443/"} {
+		mustGet(t, transport, url)
+	}
+	if usual, other := used(t, lim, "site.test"), used(t, lim, "site.test:8443"); usual != 3 || other != 1 {
+		t.Errorf("the usual port has used %d and the other %d, want 3 and 1", usual, other)
+	}
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"net"
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -13,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/httplimit"
 )
 
 // limitCalls charges for each unary call.
@@ -61,14 +61,7 @@ func admit(ctx context.Context, lim *weir.Limiter) error {
 // connection changes. Behind a proxy, return the authenticated caller instead.
 func caller(ctx context.Context) string {
 	p, _ := peer.FromContext(ctx)
-	tcp, ok := p.Addr.(*net.TCPAddr)
-	switch {
-	case !ok:
-		return "local"
-	case tcp.IP.To4() != nil:
-		return tcp.IP.String()
-	}
-	return tcp.IP.Mask(net.CIDRMask(56, 128)).String()
+	return httplimit.AddressKey(p.Addr.String())
 }
 
 func refusal(d weir.Decision) error {

@@ -33,8 +33,13 @@ func TestDecimal(t *testing.T) {
 }
 
 func TestResetFollowsTheWallClock(t *testing.T) {
+	lim, err := weir.New("api", weir.PerMinute(5))
+	if err != nil {
+		t.Fatal(err)
+	}
 	for _, d := range []time.Duration{0, 1500 * time.Millisecond, math.MaxInt64} {
-		before, got, after := time.Now().Add(d), epochSecondsAfter(d), time.Now().Add(d)
+		q := Quota{Limiter: lim, Decision: weir.Decision{ResetAfter: d}}
+		before, got, after := time.Now().Add(d), q.resetAt(sinceEpoch()), time.Now().Add(d)
 		if got < before.Unix() || got > after.Unix()+1 {
 			t.Errorf("%v from now is %d, want about %d", d, got, after.Unix())
 		}

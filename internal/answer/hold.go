@@ -1,94 +1,95 @@
 package answer
 
 import (
-	"bytes"
 	"cmp"
+	"context"
 	"errors"
-	"io"
-	"maps"
+	"fmt"
 	"net/http"
 	"sync/atomic"
 	"time"
 )
 
-const (
-	// DefaultMaxHeld keeps what held requests have read ahead to 256 MiB.
-	DefaultMaxHeld = 4096
+// DefaultMaxHeld keeps what held requests read ahead for themselves to 256 MiB.
+const DefaultMaxHeld = 4096
 
-	readAheadBytes = 64 << 10
+// The errors of a [Holder] that has no room.
+var (
+	ErrTooManyHeld    = errors.New("too many requests are waiting for their turn")
+	errTooLargeToHold = fmt.Errorf("the bodies of requests waiting for their turn would pass %d MiB", sharedBytes>>20)
 )
-
-// ErrTooManyHeld is the error of a [Holder] that is full.
-var ErrTooManyHeld = errors.New("too many requests are waiting for their turn")
 
 // A Holder makes requests wait for their turn in a leaky bucket.
 type Holder struct {
 	Max  int // how many at once; 0 means DefaultMaxHeld
 	held atomic.Int64
+	lent atomic.Int64 // of sharedBytes
 }
 
-// Hold waits for d and returns the request to go on with. It fails at once if the
-// holder is full, and as soon as the client leaves. Over HTTP/1 that shows only if
-// no more than 64 KiB of the body has been sent.
+// Hold waits for d and returns the request to go on with, which may be a copy; see
+// [Restore]. It fails as soon as the client leaves, or it is clear that the client
+// cannot be watched. [Failed] gives the answer.
 func (h *Holder) Hold(r *http.Request, d time.Duration) (*http.Request, error) {
 	if d <= 0 {
 		return r, nil
 	}
 	defer h.held.Add(-1)
 	if h.held.Add(1) > int64(cmp.Or(h.Max, DefaultMaxHeld)) {
-		return r, ErrTooManyHeld
+		return r, &holdError{ErrTooManyHeld, unavailable(tooManyHeldMessage, time.Second)}
 	}
-	ctx := r.Context()
+	ctx, unwatched := r.Context(), make(chan error, 1)
 	// net/http notices that an HTTP/1 client has left only once the body is read.
-	if r.ProtoMajor == 1 && r.Body != nil && r.Body != http.NoBody {
-		body := &earlyBody{ReadCloser: r.Body, filled: make(chan struct{}), arriving: r.Trailer, trailer: r.Trailer.Clone()}
+	if r.ProtoMajor == 1 && r.Body != nil && r.Body != http.NoBody && ctx.Done() != nil {
+		if r.ContentLength > ownBytes+sharedBytes {
+			return r, refuseUnwatched(errTooLargeToHold, d)
+		}
+		body := newEarlyBody(r, &h.lent)
 		r = r.WithContext(ctx)
 		r.Body, r.Trailer = body, body.trailer
-		go body.fill()
 		defer body.stop.Store(true)
+		go func() {
+			if err := body.fill(); err != nil {
+				unwatched <- err
+			}
+			context.AfterFunc(ctx, body.repay)
+		}()
 	}
-	timer := time.NewTimer(d)
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case err := <-unwatched:
+		return r, cmp.Or(ctx.Err(), refuseUnwatched(err, d))
+	case <-time.After(d):
 	case <-ctx.Done():
 	}
 	return r, ctx.Err()
 }
 
-// An earlyBody is a request's body whose start is read while the request waits.
-type earlyBody struct {
-	io.ReadCloser
-	stop   atomic.Bool
-	filled chan struct{} // closed when start and err pass from fill to Read
-	start  bytes.Buffer
-	err    error
-
-	// Reaching the end fills in arriving, which the handler must not see change
-	// until it has reached the end itself.
-	arriving, trailer http.Header
+// A holdError is why a request was not held, and the answer to it.
+type holdError struct {
+	error
+	refusal Refusal
 }
 
-func (b *earlyBody) fill() {
-	defer close(b.filled)
-	chunk := make([]byte, 4<<10)
-	for b.err == nil && b.start.Len() < readAheadBytes && !b.stop.Load() {
-		var n int
-		n, b.err = b.ReadCloser.Read(chunk[:min(len(chunk), readAheadBytes-b.start.Len())])
-		b.start.Write(chunk[:n])
+func (e *holdError) Unwrap() error { return e.error }
+
+// refuseUnwatched answers a request whose body could not be read ahead to its end.
+func refuseUnwatched(err error, wait time.Duration) error {
+	refusal := Refusal{Status: http.StatusBadRequest, Message: "The request's body could not be read."}
+	if errors.Is(err, errTooLargeToHold) {
+		refusal = unavailable(tooLargeToHoldMessage, wait)
+	} else if over, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		refusal = Refusal{Status: http.StatusRequestEntityTooLarge, Message: fmt.Sprintf("The request's body is over %d bytes.", over.Limit)}
 	}
+	return &holdError{err, refusal}
 }
 
-func (b *earlyBody) Read(p []byte) (n int, err error) {
-	<-b.filled
-	if b.start.Len() > 0 {
-		return b.start.Read(p)
+// Restore does, after a handler was given a copy of a request, what would have
+// happened with the original: uploads that went to disk are removed, and outer
+// middleware can read the ServeMux pattern.
+func Restore(copied, original *http.Request) {
+	if form := copied.MultipartForm; form != nil && form != original.MultipartForm {
+		_ = form.RemoveAll() // the handler may have moved them
 	}
-	if err = b.err; err == nil {
-		n, err = b.ReadCloser.Read(p)
+	if copied.Pattern != original.Pattern {
+		original.Pattern = copied.Pattern
 	}
-	if err == io.EOF {
-		maps.Copy(b.trailer, b.arriving)
-	}
-	return n, err
 }

@@ -43,7 +43,9 @@ type Quota struct {
 func (q *Quota) Refunded(cost int64) {
 	if d := &q.Decision; q.Limiter != nil && q.Limiter.Limit().Algorithm != weir.LeakyBucket {
 		d.Used = max(d.Used-cost, 0)
-		d.Remaining = min(d.Remaining+cost, d.Limit)
+		if d.Remaining = min(d.Remaining+cost, d.Limit); d.Remaining == d.Limit {
+			d.RefillAfter, d.ResetAfter = 0, 0
+		}
 	}
 }
 
@@ -70,16 +72,18 @@ func (q *Quota) elapsed(d time.Duration) {
 
 // SetHeaders adds the report to h. Of two sets of legacy headers the stricter
 // stays, and the IETF headers, being lists, grow. Each ends up on one line.
-func (r *Report) SetHeaders(h http.Header) {
+func (r *Report) SetHeaders(h http.Header) { r.setHeaders(h, sinceEpoch()) }
+
+func (r *Report) setHeaders(h http.Header, decided time.Duration) {
 	if !r.Tightest.Decision.Allowed && r.Tightest.Limiter != nil && r.Omit&Legacy == 0 && len(h) > 0 {
 		delete(h, RemainingHeader) // nothing is stricter than a refusal
 	}
-	r.newResponse().setHeaders(h)
+	r.newResponse(decided).setHeaders(h)
 }
 
 // newResponse returns a response with the headers written out. One allocation
 // holds both, and its size is most of what a request costs.
-func (r *Report) newResponse() *response {
+func (r *Report) newResponse(decided time.Duration) *response {
 	switch {
 	case r.Tightest.Limiter == nil || r.Omit == Legacy|IETF:
 		return new(response)
@@ -90,7 +94,7 @@ func (r *Report) newResponse() *response {
 			text   [32]byte
 		})
 		x.legacy = &x.values
-		x.values.format(&r.Tightest.Decision, x.text[:])
+		x.values.format(&r.Tightest, decided, x.text[:])
 		return &x.response
 	}
 	x := new(struct { // 224 bytes
@@ -101,7 +105,7 @@ func (r *Report) newResponse() *response {
 	})
 	free := x.text[:]
 	if r.Omit&Legacy == 0 {
-		x.legacy, free = &x.legacyValues, x.format(&r.Tightest.Decision, free)
+		x.legacy, free = &x.legacyValues, x.format(&r.Tightest, decided, free)
 	}
 	x.lists = &x.listValues
 	x.listValues[0], free = freeze(r.appendList(free[:0], false))

@@ -16,11 +16,23 @@ import (
 type legacyValues [3]string
 
 // format writes the values into the end of room, and returns what is left of it.
-func (v *legacyValues) format(d *weir.Decision, room []byte) []byte {
-	v[2], room = decimal(epochSecondsAfter(d.ResetAfter), room)
-	v[1], room = decimal(d.Remaining, room)
-	v[0], room = decimal(d.Limit, room)
+func (v *legacyValues) format(q *Quota, decided time.Duration, room []byte) []byte {
+	v[2], room = decimal(q.resetAt(decided), room)
+	v[1], room = decimal(q.Decision.Remaining, room)
+	v[0], room = decimal(q.Decision.Limit, room)
 	return room
+}
+
+// resetAt returns when the whole quota is back, in seconds since the Unix epoch.
+func (q *Quota) resetAt(decided time.Duration) int64 {
+	d := &q.Decision
+	if limit := q.Limiter.Limit(); limit.Algorithm == weir.FixedWindow && limit.Window%time.Second == 0 && !d.Banned {
+		// The window ends on a whole second. Our clock was read a moment after the
+		// limiter's, so rounding up would name the next.
+		decided -= time.Second / 2
+	}
+	// A debt can make ResetAfter too long to add whole.
+	return int64(d.ResetAfter/time.Second) + Seconds(decided+d.ResetAfter%time.Second)
 }
 
 // decimal writes n, which is not negative, into the end of room. Unlike strconv,
@@ -102,8 +114,8 @@ var wallClock = struct {
 	offset, checkedAt atomic.Int64 // nanoseconds
 }{base: time.Now().Add(-time.Hour)}
 
-// epochSecondsAfter returns the time d from now, rounded up.
-func epochSecondsAfter(d time.Duration) int64 {
+// sinceEpoch returns the time now.
+func sinceEpoch() time.Duration {
 	c := &wallClock
 	elapsed := time.Since(c.base)
 	if (elapsed - time.Duration(c.checkedAt.Load())).Abs() > time.Second {
@@ -111,7 +123,5 @@ func epochSecondsAfter(d time.Duration) int64 {
 		c.offset.Store(now.UnixNano() - int64(now.Sub(c.base)))
 		c.checkedAt.Store(int64(elapsed))
 	}
-	sinceEpoch := time.Duration(c.offset.Load()) + elapsed
-	// A debt can make d too long to add to that.
-	return int64(d/time.Second) + Seconds(sinceEpoch+d%time.Second)
+	return time.Duration(c.offset.Load()) + elapsed
 }

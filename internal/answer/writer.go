@@ -5,12 +5,13 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"time"
 )
 
 // Serve runs next, and adds the report to its response at the final status. By then
 // the handler has set its own headers, and no 103 Early Hints can clear ours.
 func (r *Report) Serve(next http.Handler, w http.ResponseWriter, req *http.Request) {
-	r.newResponse().serve(next, w, req)
+	r.newResponse(sinceEpoch()).serve(next, w, req)
 }
 
 // A Writer serves one request whose status may change its [Report].
@@ -20,10 +21,13 @@ type Writer struct {
 
 	// OnStatus, if set, is called once, before the final status is sent, so that a
 	// refund is made by the time the client can ask again. A hijack counts as 101.
-	// It is not called if the handler panics, or the client leaves, before any status.
+	//
+	// It is not called if the handler writes nothing. That need not mean 200: some
+	// frameworks answer errors after the middleware returns, or through another writer.
 	OnStatus func(status int)
 
 	response response
+	decided  time.Duration // since the Unix epoch
 }
 
 // Serve is [Report.Serve] with the report as OnStatus leaves it.
@@ -32,7 +36,7 @@ func (w *Writer) Serve(next http.Handler, r *http.Request) {
 		w.Report.Serve(next, w.ResponseWriter, r)
 		return
 	}
-	w.response.writer = w
+	w.response.writer, w.decided = w, sinceEpoch()
 	w.response.serve(next, w.ResponseWriter, r)
 }
 
@@ -49,9 +53,6 @@ func (w *response) serve(next http.Handler, inner http.ResponseWriter, r *http.R
 	w.ResponseWriter = inner
 	defer w.commit(noStatus) // also for whoever recovers a panic and answers
 	next.ServeHTTP(w, r)
-	if !w.committed && w.writer != nil && r.Context().Err() == nil {
-		w.commit(http.StatusOK)
-	}
 }
 
 const noStatus = 0
@@ -68,7 +69,7 @@ func (w *response) commit(status int) {
 	if status != noStatus {
 		w.writer.OnStatus(status)
 	}
-	w.writer.Report.SetHeaders(w.Header())
+	w.writer.Report.setHeaders(w.Header(), w.writer.decided)
 }
 
 func (w *response) setHeaders(h http.Header) {
@@ -83,10 +84,15 @@ func (w *response) setHeaders(h http.Header) {
 
 // WriteHeader implements [http.ResponseWriter].
 func (w *response) WriteHeader(status int) {
-	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
+	if IsFinal(status) {
 		w.commit(status)
 	}
 	w.ResponseWriter.WriteHeader(status)
+}
+
+// IsFinal reports whether status is a response's own, and not one sent ahead of it.
+func IsFinal(status int) bool {
+	return status >= http.StatusOK || status == http.StatusSwitchingProtocols
 }
 
 // Write implements [http.ResponseWriter].
@@ -132,6 +138,20 @@ func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		w.commit(http.StatusSwitchingProtocols)
 	}
 	return conn, buffered, err
+}
+
+// CloseNotify is deprecated in net/http, but gin's Stream panics without it.
+func (w *response) CloseNotify() <-chan bool {
+	for inner := w.ResponseWriter; ; {
+		switch writer := inner.(type) {
+		case interface{ CloseNotify() <-chan bool }:
+			return writer.CloseNotify()
+		case interface{ Unwrap() http.ResponseWriter }:
+			inner = writer.Unwrap()
+		default:
+			return nil
+		}
+	}
 }
 
 // Unwrap lets [http.ResponseController] reach deadlines and full duplex.

@@ -76,8 +76,8 @@ const (
 	teredo     = 0x2001_0000_0000_0000 // 2001::/32
 )
 
-// keyOf names all the addresses that the owner of addr can be expected to hold.
-func keyOf(addr netip.Addr, ipv6Bits int) string {
+// groupOf names all the addresses that the owner of addr can be expected to hold.
+func groupOf(addr netip.Addr, ipv6Bits int) string {
 	b := addr.As16()
 	switch high, low := binary.BigEndian.Uint64(b[:8]), binary.BigEndian.Uint64(b[8:]); {
 	case high == nat64 && low>>32 == 0:

@@ -94,7 +94,7 @@ func (r *Resolver) Resolve(req *http.Request) Client {
 	} else if len(req.Header) > 0 && !r.warned.Load() {
 		r.warnOfProxy(req, c.Addr)
 	}
-	return r.withKey(c)
+	return c.withKey(r.config.IPv6Bits)
 }
 
 // Key returns the key of Resolve's client, by a short cut if the peer cannot be a proxy.
@@ -105,11 +105,14 @@ func (r *Resolver) Key(req *http.Request) string {
 		}
 	} else if r.isGlobalIPv6Direct && strings.HasPrefix(req.RemoteAddr, "[2") {
 		if addr := parseAny(req.RemoteAddr); globalIPv6.Contains(addr) {
-			return keyOf(addr, r.config.IPv6Bits)
+			return groupOf(addr, r.config.IPv6Bits)
 		}
 	}
 	return r.Resolve(req).Key
 }
+
+// KeyOf returns the key of a peer that is no proxy, under the default IPv6 prefix.
+func KeyOf(remoteAddr string) string { return parse(remoteAddr).withKey(defaultIPv6Bits).Key }
 
 // ResolveFrom is Resolve for a peer and forwarding header that were written
 // down, as in a log. A peer given by host name is its own key.
@@ -121,7 +124,7 @@ func (r *Resolver) ResolveFrom(peer string, forwarded ...string) Client {
 	if r.config.Trusted.containsPeer(c.Addr) {
 		c = r.walk(c, forwarded)
 	}
-	return r.withKey(c)
+	return c.withKey(r.config.IPv6Bits)
 }
 
 // isSocketName knows how Go and nginx write the peer of a Unix socket.
@@ -153,11 +156,11 @@ func (r *Resolver) walk(hop Client, lines []string) Client {
 	return hop
 }
 
-func (r *Resolver) withKey(c Client) Client {
+func (c Client) withKey(ipv6Bits int) Client {
 	switch {
 	case c.Key != "":
 	case c.Addr.IsValid():
-		c.Key = keyOf(c.Addr, r.config.IPv6Bits)
+		c.Key = groupOf(c.Addr, ipv6Bits)
 	default:
 		c.Key = reqkey.Local
 	}
