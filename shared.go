@@ -20,6 +20,7 @@ type link struct {
 	partitioner Partitioner // the store, if it is one
 	local       *MemoryStore
 	refusals    refusals
+	deadlines   deadlines
 
 	// admitting is held to read while an admission is noted locally, and to write
 	// when an outage begins, so that no local decision misses an admission.
@@ -88,10 +89,11 @@ func (k *link) decide(ctx context.Context, kind OpKind, claims []claim) error {
 	if kind == OpTake && k.refusals.recall(asked, claims) {
 		return nil
 	}
+	sent := steadyClock()
 	guard, passed := k.guard(ctx, kind, claims)
 	if !passed {
 		if kind == OpTake {
-			k.refusals.remember(asked, claims)
+			k.refusals.remember(asked, claims, sent)
 		}
 		return nil
 	}
@@ -112,7 +114,7 @@ func (k *link) decide(ctx context.Context, kind OpKind, claims []claim) error {
 		k.refusals.forget(claims)
 		k.noteAdmission(claims, guard)
 	default:
-		k.refusals.remember(asked, claims)
+		k.refusals.remember(asked, claims, sent)
 		noteBans(claims)
 	}
 	tighten(claims, guard)
@@ -163,8 +165,8 @@ func (k *link) call(ctx context.Context, kind OpKind, claims []claim) error {
 		})
 		timeout = min(timeout, c.limiter.timeout)
 	}
-	bounded, cancel := context.WithTimeout(ctx, timeout)
 	start := steadyClock()
+	bounded, cancel := k.deadlines.bound(ctx, start, timeout)
 	err := k.store.Apply(bounded, op)
 	cancel()
 	if f.observer != nil {

@@ -31,7 +31,7 @@ type question struct {
 
 type refusal struct {
 	question
-	at        time.Time
+	at        int64
 	life      time.Duration
 	decisions []Decision
 }
@@ -53,7 +53,7 @@ func (r *refusals) recall(q question, claims []claim) bool {
 	if known == nil || known.question != q || len(known.decisions) != len(claims) {
 		return false
 	}
-	age := time.Since(known.at).Truncate(time.Microsecond)
+	age := micros(steadyClock() - known.at)
 	if age >= known.life {
 		return false
 	}
@@ -65,16 +65,20 @@ func (r *refusals) recall(q question, claims []claim) bool {
 	return true
 }
 
-// remember keeps a refusal until any limit that refused has more to give.
-func (r *refusals) remember(q question, claims []claim) {
-	known := &refusal{question: q, at: time.Now(), life: refusalLife, decisions: make([]Decision, len(claims))}
+// remember keeps a refusal until any limit that refused has more to give. Its
+// life counts from when the question was sent, or late answers would keep renewing it.
+func (r *refusals) remember(q question, claims []claim, sent int64) {
+	now := steadyClock()
+	known := &refusal{question: q, at: now, life: refusalLife - micros(now-sent), decisions: make([]Decision, len(claims))}
 	for i := range claims {
 		d := claims[i].decision
 		if known.decisions[i] = d; !d.Allowed && d.RefillAfter > 0 {
 			known.life = min(known.life, d.RefillAfter)
 		}
 	}
-	r.recent[q.hash%refusalSlots].Store(known)
+	if known.life > 0 {
+		r.recent[q.hash%refusalSlots].Store(known)
+	}
 }
 
 // forget outdates every refusal that involves one of the claims' states.

@@ -81,6 +81,19 @@ func (b byLength) Apply(ctx context.Context, op *weir.Op) error {
 	return b.mapStore.Apply(ctx, op)
 }
 
+// traced notes the value that its latest context had for traceKey.
+type traced struct {
+	*mapStore
+	seen *string
+}
+
+type traceKey struct{}
+
+func (s traced) Apply(ctx context.Context, op *weir.Op) error {
+	*s.seen, _ = ctx.Value(traceKey{}).(string)
+	return s.mapStore.Apply(ctx, op)
+}
+
 var errBroken = errors.New("connection refused")
 
 func on(t *testing.T, store weir.Store, limit weir.Limit, options ...weir.Option) story {
@@ -183,6 +196,28 @@ func TestAFrozenStoreDelaysOneCall(t *testing.T) {
 	})
 }
 
+func TestAContextThatCannotEndStillTimesOutAndKeepsItsValues(t *testing.T) {
+	withStore(t, func(t *testing.T, store *mapStore) {
+		var seen string
+		s := on(t, traced{store, &seen}, weir.PerMinute(5))
+		allow := func(trace string) weir.Decision {
+			d, err := s.lim.Allow(context.WithValue(context.Background(), traceKey{}, trace), key)
+			must(t, err)
+			return d
+		}
+		allow("first")
+		allow("second")
+		expect(t, "value seen by the store", seen, "second")
+		time.Sleep(time.Minute)
+		expect(t, "degraded", allow("later").Degraded, false)
+
+		store.frozen.Store(true)
+		start := time.Now()
+		expect(t, "degraded", allow("frozen").Degraded, true)
+		expect(t, "time taken", time.Since(start), 230*time.Millisecond)
+	})
+}
+
 func TestFailAllowAndFailDeny(t *testing.T) {
 	withStore(t, func(t *testing.T, store *mapStore) {
 		store.fail(errBroken)
@@ -281,6 +316,16 @@ func TestARefusalIsRememberedBriefly(t *testing.T) {
 		must(t, on(t, otherNode{store}, weir.PerMinute(3)).lim.Reset(t.Context(), key))
 		time.Sleep(100 * time.Millisecond)
 		s.passes(3)
+	})
+}
+
+func TestASlowRefusalIsNotRememberedLonger(t *testing.T) {
+	withStore(t, func(t *testing.T, store *mapStore) {
+		s := on(t, store, weir.PerMinute(1))
+		s.send(1)
+		store.latency.Store(int64(100 * time.Millisecond))
+		s.send(2)
+		expect(t, "calls", store.calls.Load(), 3)
 	})
 }
 
