@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 	_ "time/tzdata"
 
@@ -248,4 +249,16 @@ func TestAShortBanStillWaitsForTheWindow(t *testing.T) {
 	s := tell(t, weir.PerMinute(1), weir.WithBan(time.Second))
 	s.send(1)
 	s.refusedFor(time.Minute)
+}
+
+func TestAlignedWindowsFollowTheSystemClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := mustNew(t, "hourly", per(100, time.Hour, weir.FixedWindow))
+		for _, pause := range []time.Duration{0, time.Millisecond, 20 * time.Minute, time.Microsecond} {
+			time.Sleep(pause)
+			d, err := lim.Allow(t.Context(), key)
+			must(t, err)
+			expect(t, "reset", d.ResetAfter, time.Until(time.Now().Truncate(time.Hour).Add(time.Hour)))
+		}
+	})
 }

@@ -78,9 +78,6 @@ func (p packed) unpack(r *record) {
 	r.total, r.rank, r.onWallClock = int64(p.size&(1<<totalBits-1)), rank(p.time&(wallBit-1)), p.time&wallBit != 0
 }
 
-// A moment is one instant on both clocks, which differ once the system time is set.
-type moment struct{ steady, wall int64 }
-
 // A standing is what sweeping and eviction need to know of a key. Its times are
 // from now, and negative once they have passed.
 type standing struct {

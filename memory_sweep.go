@@ -53,7 +53,7 @@ func (m *MemoryStore) now() moment {
 		seen := m.seen.Load()
 		return moment{seen, seen}
 	}
-	return moment{steadyClock(), time.Now().UnixMicro()}
+	return readClocks()
 }
 
 // see notes a reading of an injected clock, which no timer can wait for.

@@ -17,8 +17,8 @@ type Store interface {
 	// Apply carries out op atomically and at most once, on the store's own
 	// clock, and fills in its checks' results. It returns by ctx's deadline,
 	// or sooner if ctx is cancelled and it can, and does not touch op afterwards.
-	// An error counts as an outage unless it wraps
-	// ErrMisconfigured or ErrUnreadableState.
+	// An error counts as an outage unless it wraps ErrMisconfigured or
+	// ErrUnreadableState.
 	Apply(ctx context.Context, op *Op) error
 }
 
