@@ -48,7 +48,8 @@ func refuseDowngrade(r *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// find returns the keys that may have signed a token with this key ID.
+// find returns the keys that may have signed a token with this key ID. It waits
+// for a fetch only if it has none, and the last fetch did not fail.
 func (s *keySet) find(ctx context.Context, id string) []jose.JSONWebKey {
 	s.mu.Lock()
 	keys := s.matching(id)
@@ -56,9 +57,9 @@ func (s *keySet) find(ctx context.Context, id string) []jose.JSONWebKey {
 		s.fetching = make(chan struct{})
 		go s.refresh()
 	}
-	fetching := s.fetching
+	fetching, isFailing := s.fetching, s.tried.After(s.fetchedAt)
 	s.mu.Unlock()
-	if len(keys) > 0 || fetching == nil {
+	if len(keys) > 0 || fetching == nil || isFailing {
 		return keys
 	}
 	select {
@@ -96,7 +97,7 @@ func (s *keySet) refresh() {
 func (s *keySet) fetch() ([]jose.JSONWebKey, error) {
 	response, err := s.client.Get(s.url)
 	if err != nil {
-		return nil, err
+		return nil, errors.Unwrap(err) // leaves out the URL, whose query may hold a secret
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
@@ -108,7 +109,7 @@ func (s *keySet) fetch() ([]jose.JSONWebKey, error) {
 	}
 	keys := make([]jose.JSONWebKey, len(set.Keys))
 	for i, raw := range set.Keys {
-		_ = keys[i].UnmarshalJSON(raw) // a key of an unknown kind stays empty, and spoils no other
+		_ = keys[i].UnmarshalJSON(raw) // a key of an unknown kind or a huge size stays empty, and spoils no other
 	}
 	keys = slices.DeleteFunc(keys, func(key jose.JSONWebKey) bool { return !key.IsPublic() || key.Use != "" && key.Use != "sig" })
 	if len(keys) == 0 {

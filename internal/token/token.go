@@ -98,6 +98,7 @@ func (v *Verifier) Verify(ctx context.Context, text string) *Claims {
 	if len(text) > MaxBytes {
 		return nil
 	}
+	text = strings.TrimRight(text, "=") // some libraries accept a padded signature
 	if claims := v.valid.get(text); claims != nil && time.Now().Before(claims.recheck) {
 		return claims
 	}

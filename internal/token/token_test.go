@@ -4,9 +4,11 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"math/big"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -198,4 +200,43 @@ func TestRotationFloodsAndOutages(t *testing.T) {
 		time.Sleep(time.Hour)
 		check("later in it", current, true, 5)
 	})
+}
+
+// A silence is a provider that never answers.
+type silence struct{}
+
+func (silence) RoundTrip(r *http.Request) (*http.Response, error) {
+	<-r.Context().Done()
+	return nil, r.Context().Err()
+}
+
+func TestASilentProviderIsWaitedForOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		v, text := byJWKS(t, "https://id.test/keys?key=hunter2", nil), sign(t, new(provider).rotate(t, "1"), "{}")
+		v.keys.client.Transport, v.keys.logger = silence{}, slog.New(slog.NewTextHandler(&log, nil))
+		var waited time.Duration
+		for range 60 {
+			start := time.Now()
+			v.Verify(t.Context(), text)
+			waited += time.Since(start)
+			time.Sleep(time.Second)
+		}
+		time.Sleep(fetchTimeout)
+		if synctest.Wait(); waited != fetchTimeout || log.Len() == 0 || strings.Contains(log.String(), "hunter2") {
+			t.Errorf("waited %v, and logged %s", waited, &log)
+		}
+	})
+}
+
+func TestAHugeRSAKeyIsNotUsed(t *testing.T) {
+	for bits, want := range map[uint]int{4096: 1, 4_000_000: 0} {
+		var p provider
+		p.key.Store(&jose.JSONWebKey{Key: &rsa.PublicKey{N: new(big.Int).Lsh(big.NewInt(1), bits-1), E: 65537}})
+		keys := byJWKS(t, "https://id.test/keys", nil).keys
+		keys.client.Transport = &p
+		if got := len(keys.find(t.Context(), "")); got != want {
+			t.Errorf("%d bits: %d keys", bits, got)
+		}
+	}
 }
