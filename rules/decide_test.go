@@ -183,3 +183,7 @@ rules:
 		t.Errorf("the client was shown the store's error: %s", body)
 	}
 }
+
+func TestALimitOfNothingSaysToStayAwayForItsWindow(t *testing.T) {
+	newSite(t, "rules: {name: r, limit: 0/h}").send("GET /").is(429).has("Retry-After", "3600")
+}

@@ -70,14 +70,18 @@ func (s *site) sendBody(line, body string, headers ...string) reply {
 	if !strings.Contains(head, "\nTransfer-Encoding:") {
 		head += fmt.Sprint("\r\nContent-Length: ", len(body))
 	}
-	r, err := http.ReadRequest(bufio.NewReader(strings.NewReader(head + "\r\n\r\n" + body)))
-	if err != nil {
-		s.t.Fatalf("%s: %v", line, err)
-	}
+	r := readRequest(s.t, head+"\r\n\r\n"+body)
 	r.RemoteAddr = s.peer
 	w := httptest.NewRecorder()
 	s.handler.ServeHTTP(w, r)
 	return reply{w, s.t, fmt.Sprintf("%s %q %.60q", line, headers, body)}
+}
+
+func readRequest(t *testing.T, text string) *http.Request {
+	t.Helper()
+	r, err := http.ReadRequest(bufio.NewReader(strings.NewReader(text)))
+	must(t, err)
+	return r
 }
 
 // passes counts how many of n equal requests reach the application.

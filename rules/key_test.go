@@ -177,3 +177,29 @@ func TestTheKeyIDOfARefusalIsEnoughToLiftIt(t *testing.T) {
 		t.Errorf("resetting by a secret: %v", err)
 	}
 }
+
+func TestNoSpellingOfCredentialsGivesAnotherQuota(t *testing.T) {
+	s := keyedBy(t, "header:Authorization")
+	s.send("GET /", "Authorization: Bearer abc").is(200)
+	for _, header := range []string{"Bearer abc 1", "Bearer abc,2", `Token token="abc"; n=3`} {
+		s.send("GET /", "Authorization: "+header).is(429)
+	}
+	s.send("GET /", `Authorization: OAuth realm="a", oauth_token="1"`).is(200)
+	s.send("GET /", `Authorization: OAuth realm="a", oauth_token="2"`).is(200)
+
+	t.Setenv("JWT_SECRET", secret)
+	s, header := newSite(t, "jwt: {secret_env: JWT_SECRET}\nrules: {name: r, limit: 1/min, key: 'jwt:sub'}"), bearer(t, secret, `{"sub":"ann"}`)
+	s.send("GET /", header).is(200)
+	for _, spelling := range []string{header + " x", header + "=", strings.Replace(header, "Bearer", "JWT", 1), strings.Replace(header, "Bearer ", "", 1)} {
+		s.send("GET /", spelling).is(429).has("Weir-Key-Id", s.KeyIDs("ann")[0])
+	}
+}
+
+func TestAJoinedKeyIsFoundByItsValues(t *testing.T) {
+	s := keyedBy(t, "ip+body:email")
+	s.sendBody("POST /", "email=ann%2B1@example.com").is(200)
+	for _, id := range s.KeyIDs(client + " Ann+1@example.com") {
+		must(t, s.Reset(t.Context(), id))
+	}
+	s.sendBody("POST /", "email=ann%2B1@example.com").is(200)
+}

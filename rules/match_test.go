@@ -137,3 +137,10 @@ func TestACDNsHeaderAndTheIPv6Prefix(t *testing.T) {
 	s := newSite(t, "trusted_proxies: private\nclient_ip_header: CF-Connecting-IP\nipv6_prefix: 64\nrules: {name: all, limit: 0/min}")
 	s.from("10.0.0.1").send("GET /", "CF-Connecting-IP: 2001:db8:0:1::9", "X-Forwarded-For: 192.0.2.1").has("Weir-Key-Id", "2001:db8:0:1::/64")
 }
+
+func TestFormatSuffixesCanBeLeftAlone(t *testing.T) {
+	s := newSite(t, "format_suffix: false\nrules: {name: r, limit: 0/min, match: {path: [/app, /api/*]}}")
+	for target, status := range map[string]int{"/app": 429, "/app.": 429, "/api/a.js": 429, "/app.js": 200, "/api.js": 200} {
+		s.send("GET " + target).is(status)
+	}
+}

@@ -76,7 +76,7 @@ func TestABadFileLeavesTheOldRulesAndSaysWhyOnce(t *testing.T) {
 		go s.Watch(t.Context())
 
 		save(t, path, first) // half-written, yet valid
-		time.Sleep(400 * time.Millisecond)
+		time.Sleep(9 * time.Second)
 		s.send("GET /").is(429)
 		for _, change := range []func(){
 			func() { save(t, path, "") },
@@ -88,12 +88,12 @@ func TestABadFileLeavesTheOldRulesAndSaysWhyOnce(t *testing.T) {
 			s.send("GET /").is(429)
 		}
 		save(t, path, first)
-		time.Sleep(time.Second)
+		time.Sleep(11 * time.Second)
 		s.send("GET /").is(200)
 
 		logged, err := os.ReadFile(log.Name())
 		must(t, err)
-		for _, reason := range []string{"the file is empty", "weir.yaml:3: unknown setting", "reading the rules", "rules reloaded"} {
+		for _, reason := range []string{"the file is empty", "weir.yaml:3: unknown setting", "reading the rules", "no longer in the file", "rules reloaded"} {
 			equal(t, "times logged: "+reason, strings.Count(string(logged), reason), 1)
 		}
 	})

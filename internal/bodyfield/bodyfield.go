@@ -1,4 +1,4 @@
-// Package bodyfield reads one top-level field of a JSON, form or multipart body.
+// Package bodyfield reads one field of a JSON, form or multipart body.
 //
 // The value that is counted must be the value that the application acts on, and
 // applications parse differently. So a body is read in every way that one might
@@ -7,12 +7,10 @@ package bodyfield
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"mime"
 	"net/http"
-	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -29,36 +27,13 @@ func (e *Error) Error() string { return e.Message }
 func malformed(message string) error   { return &Error{http.StatusBadRequest, message} }
 func unsupported(message string) error { return &Error{http.StatusUnsupportedMediaType, message} }
 
-// Read returns a body of at most the given size. With an error it still returns
-// what it has taken from r.Body.
-func Read(r *http.Request, most int64) ([]byte, error) {
-	var data []byte
-	var err error
-	if r.ContentLength <= most {
-		// Memory is taken as bytes arrive, not on the client's word.
-		buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 16<<10)+bytes.MinRead))
-		_, err = buffer.ReadFrom(io.LimitReader(r.Body, most+1))
-		data = buffer.Bytes()
-	}
-	_, isCapped := errors.AsType[*http.MaxBytesError](err)
-	switch {
-	case isCapped:
-		return data, &Error{http.StatusRequestEntityTooLarge, "the body is too large"}
-	case r.ContentLength > most || int64(len(data)) > most:
-		return data, &Error{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is too large: send at most %d bytes", most)}
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return data, &Error{http.StatusRequestTimeout, "the body stopped arriving"}
-	case err != nil:
-		return data, malformed("the body is malformed or cut short")
-	}
-	return data, nil
-}
-
 // Find returns the value of a field, or "" if there is none. It looks in the
 // query too, which many frameworks merge with the body. An error is an [*Error].
+//
+// The name "user.email" is a member of an object in JSON, and user[email] in a form.
 func Find(header http.Header, body []byte, query, name string) (string, error) {
 	inBody, inQuery := search{name: name}, search{name: name}
-	if len(body) > 0 {
+	if len(body) > 0 && !isUpload(header, body) {
 		if err := inBody.body(header, body); err != nil {
 			return "", err
 		}
@@ -81,7 +56,13 @@ type search struct {
 	isFound     bool
 }
 
+// maxValueBytes bounds the work of giving a value one spelling.
+const maxValueBytes = 16 << 10
+
 func (s *search) found(value string) error {
+	if len(value) > maxValueBytes {
+		return malformed(fmt.Sprintf("field %q is too long: send at most %d bytes", s.name, maxValueBytes))
+	}
 	if s.isFound {
 		return malformed(fmt.Sprintf("field %q is in the request twice: send it once", s.name))
 	}
@@ -124,13 +105,27 @@ func (s *search) body(header http.Header, body []byte) error {
 		err = unsupported("the body is not UTF-8 text: send JSON or a form")
 	case mediaType == "application/x-www-form-urlencoded" || mediaType == "text/plain" || mediaType == "":
 		err = s.form(string(body))
-	case !s.isFound:
+	case !s.isFound && !s.isAbsentFrom(mediaType, body):
 		err = unsupported("a body of this type is not accepted here: send JSON or a form")
 	}
 	if err != nil {
 		return err
 	}
 	return checkCharset(parameters["charset"], s.value)
+}
+
+// otherEncoding finds an XML declaration that changes what the bytes after it mean.
+var otherEncoding = regexp.MustCompile(`^\s*<\?xml[^>]*encoding\s*=\s*["'](?:[^u]|u[^t]|ut[^f]|utf[^-]|utf-[^8])`)
+
+// isAbsentFrom reports whether a document surely lacks the field. It must be of a
+// kind that can spell a name in only one way, and must not spell this one.
+func (s *search) isAbsentFrom(mediaType string, body []byte) bool {
+	if !strings.HasSuffix(mediaType, "xml") && mediaType != "text/csv" || !utf8.Valid(body) {
+		return false
+	}
+	text := strings.ToLower(string(body))
+	name := strings.ToLower(s.name[strings.LastIndexByte(s.name, '.')+1:])
+	return !strings.Contains(text, name) && !strings.Contains(text, "&#") && !strings.Contains(text, "<!doctype") && !otherEncoding.MatchString(text)
 }
 
 func contentType(lines []string) (mediaType string, parameters map[string]string, err error) {

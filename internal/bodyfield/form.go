@@ -6,6 +6,7 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/weir/weir/internal/urlpath"
@@ -43,11 +44,28 @@ func (s *search) isNamed(name string) (isField, isPlain bool) {
 	if strings.EqualFold(name, s.name) || strings.Contains(s.name, "_") && strings.EqualFold(phpSpelling.Replace(name), s.name) {
 		return true, true
 	}
-	name = strings.TrimLeft(name, "[]")
-	if end := strings.IndexAny(name, "[]"); end >= 0 {
-		name = name[:end]
+	rest := name
+	for wanted := range strings.SplitSeq(s.name, ".") {
+		rest = strings.TrimLeft(rest, "[]")
+		end := strings.IndexAny(rest, "[]")
+		if end < 0 {
+			end = len(rest)
+		}
+		if !strings.EqualFold(rest[:end], wanted) {
+			return false, false
+		}
+		rest = rest[end:]
 	}
-	return strings.EqualFold(name, s.name), false
+	return true, strings.EqualFold(name, bracketed(s.name))
+}
+
+// bracketed spells "user.email" as a form does.
+func bracketed(name string) string {
+	outer, inner, isNested := strings.Cut(name, ".")
+	if !isNested {
+		return name
+	}
+	return outer + "[" + strings.ReplaceAll(inner, ".", "][") + "]"
 }
 
 const maxParts = 1000
@@ -78,7 +96,7 @@ func (s *search) multipart(body []byte, boundary string) error {
 
 func (s *search) part(part *multipart.Part) error {
 	lines := part.Header["Content-Disposition"]
-	if len(lines) != 1 {
+	if len(lines) != 1 || s.isNamedElsewhere(part) {
 		return errMultipart
 	}
 	_, parameters, err := mime.ParseMediaType(lines[0])
@@ -112,4 +130,17 @@ func (s *search) part(part *multipart.Part) error {
 		return err
 	}
 	return s.found(string(value))
+}
+
+// isNamedElsewhere reports whether Rack might take a part's name from another
+// header. It searches them as one text, and falls back on Content-ID.
+func (s *search) isNamedElsewhere(part *multipart.Part) bool {
+	mentions := 0
+	for name, lines := range part.Header {
+		mentions += strings.Count(strings.ToLower(name+":"+strings.Join(lines, "\n")), "content-disposition:")
+	}
+	return mentions > 1 || slices.ContainsFunc(part.Header["Content-Id"], func(id string) bool {
+		isField, _ := s.isNamed(id)
+		return isField
+	})
 }

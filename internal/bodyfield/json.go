@@ -3,33 +3,42 @@ package bodyfield
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 )
 
-// json walks the members of an object itself, since decoding into a map would
-// hide a member that is there twice.
 func (s *search) json(body []byte) error {
 	if !json.Valid(body) {
 		return malformed("the body is not valid JSON")
 	}
-	rest, isObject := bytes.CutPrefix(bytes.TrimSpace(body), []byte("{"))
-	wanted := []byte(s.name)
-	for isObject && len(rest) > 0 {
+	return s.members(bytes.TrimSpace(body), s.name)
+}
+
+// members walks an object itself, since decoding into a map would hide a member
+// that is there twice.
+func (s *search) members(object []byte, path string) (err error) {
+	outer, inner, isNested := strings.Cut(path, ".")
+	rest, isObject := bytes.CutPrefix(object, []byte("{"))
+	for wanted := []byte(outer); isObject && len(rest) > 0 && err == nil; {
 		var name, value []byte
 		name, rest = cutToken(rest)
 		value, rest = cutToken(rest)
+		switch {
 		// Go's decoder, for one, matches names without regard to case.
-		if len(name) == 0 || !bytes.EqualFold(unquote(name), wanted) {
-			continue
-		}
-		text, ok := textOf(value)
-		if !ok {
-			return s.notText()
-		}
-		if err := s.found(text); err != nil {
-			return err
+		case len(name) == 0 || !bytes.EqualFold(unquote(name), wanted):
+		case isNested:
+			err = s.members(value, inner)
+		default:
+			err = s.member(value)
 		}
 	}
-	return nil
+	return err
+}
+
+func (s *search) member(value []byte) error {
+	if text, ok := textOf(value); ok {
+		return s.found(text)
+	}
+	return s.notText()
 }
 
 // cutToken cuts a name or value, and the mark after it, from within a valid object.

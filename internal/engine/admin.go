@@ -114,7 +114,8 @@ func (set *ruleSet) rulesFor(text string) (rules []*rule, id string, err error) 
 }
 
 // KeyIDs returns the IDs that rules can give to a value, such as an address, an
-// e-mail address or an API key.
+// e-mail address or an API key. Values with spaces between them are also read as
+// the parts of a joined key.
 func (e *Engine) KeyIDs(value string) (ids []string) {
 	set := e.rules.Load()
 	parts := []rulefile.Part{{Source: rulefile.IP}} // which every rule falls back on
@@ -123,6 +124,15 @@ func (e *Engine) KeyIDs(value string) (ids []string) {
 	}
 	for _, part := range parts {
 		if id := set.idOfValue(part, value); id != "" && part.Source != rulefile.Global && !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	values := strings.Fields(value)
+	for _, r := range set.rules {
+		if len(values) < 2 || len(values) != len(r.Key) {
+			continue
+		}
+		if id, err := set.idOfValues(r, values); err == nil && !slices.Contains(ids, id) {
 			ids = append(ids, id)
 		}
 	}

@@ -16,7 +16,7 @@ func (e *Engine) Decide(ctx context.Context, q *Request, res *Result) error {
 // decide reads the body of r, if there is one and a rule needs it.
 func (e *Engine) decide(ctx context.Context, set *ruleSet, q *Request, r *http.Request, res *Result) error {
 	res.reset(set)
-	res.view.reset(set, q, r)
+	res.view.reset(set, q, body{request: r, held: &e.heldBodyBytes})
 	if err := res.match(ctx); err != nil {
 		e.report(res)
 		return err
@@ -44,6 +44,7 @@ func (res *Result) match(ctx context.Context) (err error) {
 	set, v := res.set, &res.view
 	var pathErr error
 	if set.readsPath {
+		v.paths.IgnoreFormat = set.IgnoreFormatSuffix
 		pathErr = v.paths.Read(v.Target)
 	}
 	if res.Exempt = v.isExempt(); res.Exempt {
@@ -55,7 +56,7 @@ func (res *Result) match(ctx context.Context) (err error) {
 	res.candidates = set.index.find(res.candidates[:0], v)
 	for _, i := range res.candidates {
 		r := set.rules[i]
-		if !v.matches(&r.Match) {
+		if !v.matches(&r.Match, set.index.isByPath[i]) {
 			continue
 		}
 		keyID, plan, bad := v.identify(ctx, r)

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/answer"
@@ -31,11 +30,15 @@ type Engine struct {
 	options Options
 	rules   atomic.Pointer[ruleSet]
 	spent   *weir.Limiter // the receipts that have been redeemed
+	seals   *seals
 	holder  answer.Holder
 
+	heldBodyBytes atomic.Int64
+
 	path      string     // "" if the rules did not come from a file
-	reloading sync.Mutex // guards lastRead, and keeps reloads in order
+	reloading sync.Mutex // guards the versions, and keeps reloads in order
 	lastRead  version
+	inForce   version
 }
 
 // New puts the rules of file into force.
@@ -47,9 +50,9 @@ func New(file *rulefile.File, o Options) (*Engine, error) {
 			return nil, err
 		}
 	}
-	e := &Engine{options: o}
-	// No rule can have this name. The minute covers nodes whose clocks differ.
-	e.spent, err = e.newLimiter("_receipts", weir.Limit{Count: 1, Window: receiptLife + time.Minute}, weir.WithFailurePolicy(weir.FailDeny))
+	e := &Engine{options: o, seals: newSeals(o.Store)}
+	// No rule can have this name.
+	e.spent, err = e.newLimiter("_receipts", weir.Limit{Count: 1, Window: receiptLife + clockSkew}, weir.WithFailurePolicy(weir.FailDeny))
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +73,7 @@ func Open(path string, o Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.path, e.lastRead = path, v
+	e.path, e.lastRead, e.inForce = path, v, v
 	return e, nil
 }
 

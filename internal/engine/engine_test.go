@@ -225,7 +225,7 @@ func TestTheIndexFindsWhatAScanFinds(t *testing.T) {
 			found = append(found, h.Index)
 		}
 		for i, r := range e.File().Rules {
-			if res.view.matches(&r.Match) {
+			if res.view.matches(&r.Match, false) {
 				scanned = append(scanned, i)
 			}
 		}

@@ -17,7 +17,8 @@ type session struct {
 var sessions = sync.Pool{New: func() any { return new(session) }} //nolint:forbidigo // sync.Pool's signature
 
 func (s *session) release() {
-	s.view.reset(nil, new(Request), nil) // lets go of the request and its body
+	s.view.body.release()
+	s.view.reset(nil, new(Request), body{}) // lets go of the request and its body
 	sessions.Put(s)
 }
 
@@ -31,8 +32,10 @@ func (e *Engine) Middleware(next http.Handler) http.Handler {
 			q.Target = r.URL.RequestURI()
 		}
 		err := e.decide(r.Context(), set, &q, r, &s.Result)
-		if s.Allowed {
-			r, err = e.hold(s.view.body.intact(), &s.Result)
+		if original := r; s.Allowed {
+			if r, err = e.hold(s.view.body.intact(), &s.Result); err == nil && r != original {
+				defer answer.Restore(r, original)
+			}
 		}
 		switch {
 		case err != nil || !s.Allowed:
@@ -136,7 +139,7 @@ func (e *Engine) Answer(w http.ResponseWriter, r *http.Request, q *Request, bare
 func (e *Engine) decideForProxy(ctx context.Context, q *Request, res *Result) error {
 	set := e.rules.Load()
 	res.reset(set)
-	res.view.reset(set, q, nil)
+	res.view.reset(set, q, body{})
 	err := res.match(ctx)
 	for i := range res.Hits {
 		if h := &res.Hits[i]; h.rule.unfit != "" {

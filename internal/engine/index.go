@@ -18,6 +18,7 @@ type index struct {
 	byHeader map[string]*valueIndex
 	byRange  map[netip.Prefix][]int32
 
+	isByPath     []bool // for each rule; if so, finding it proves that its path matches
 	headerNames  []string
 	rangeLengths []int
 }
@@ -35,7 +36,7 @@ type filing struct {
 }
 
 func newIndex(rules []*rulefile.Rule) index {
-	x := index{}
+	x := index{isByPath: make([]bool, len(rules))}
 	filings := make([][]filing, len(rules))
 	crowd := map[string]int{}
 	for i, r := range rules {
@@ -85,6 +86,7 @@ func (x *index) filings(m *rulefile.Match) (filings []filing) {
 			x.byPath = new(urlpath.Tree)
 		}
 		x.byPath.Add(m.Paths[i], id)
+		x.isByPath[id] = true
 	})
 	add("host", m.Hosts, func(i int, id int32) { file(&x.byHost, strings.TrimPrefix(m.Hosts[i], "*"), id) })
 	for _, header := range m.Headers {

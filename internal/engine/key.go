@@ -1,12 +1,9 @@
 package engine
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"io"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -89,12 +86,13 @@ func (v *view) read(ctx context.Context, part rulefile.Part) (id string, err err
 	case rulefile.Query:
 		value, err = reqkey.Query(urlpath.Query(v.Target), part.Name)
 	case rulefile.Body:
-		value, err = v.bodyField(part.Name)
+		value, err = v.bodyField(part.Name, urlpath.Query(v.Target))
 	}
 	return part.ID(value), err
 }
 
-// claims returns those of a valid bearer token, or nil.
+// claims returns those of a valid token, or nil. Its scheme makes no difference,
+// since many applications do not check it.
 func (v *view) claims(ctx context.Context) (*token.Claims, error) {
 	if v.hasClaims || v.set.tokens == nil {
 		return v.tokenClaims, nil
@@ -103,48 +101,17 @@ func (v *view) claims(ctx context.Context) (*token.Claims, error) {
 	if err != nil {
 		return nil, err
 	}
-	if scheme, text := rulefile.SplitCredentials(header); strings.EqualFold(scheme, "Bearer") {
+	if text := rulefile.Credentials(header); text != "" {
 		v.tokenClaims = v.set.tokens.Verify(ctx, text)
 	}
 	v.hasClaims = true
 	return v.tokenClaims, nil
 }
 
-func (v *view) bodyField(name string) (string, error) {
+func (v *view) bodyField(name, query string) (string, error) {
 	data, err := v.body.read(v.set.MaxBody)
 	if err != nil {
 		return "", err
 	}
-	return bodyfield.Find(v.Header, data, urlpath.Query(v.Target), name)
-}
-
-// A body is a request's body, read at most once and kept for the next handler.
-type body struct {
-	request *http.Request // nil at a door that sees no body
-	isRead  bool
-	data    []byte
-	err     error
-}
-
-func (b *body) read(most int64) ([]byte, error) {
-	if r := b.request; !b.isRead && r != nil && r.Body != nil && r.Body != http.NoBody {
-		b.isRead = true
-		b.data, b.err = bodyfield.Read(r, most)
-	}
-	return b.data, b.err
-}
-
-// intact returns the request with its whole body, however much of it was read.
-func (b *body) intact() *http.Request {
-	if len(b.data) == 0 {
-		return b.request
-	}
-	r := *b.request
-	r.Body = replayedBody{io.MultiReader(bytes.NewReader(b.data), r.Body), r.Body}
-	return &r
-}
-
-type replayedBody struct {
-	io.Reader
-	io.Closer
+	return bodyfield.Find(v.Header, data, query, name)
 }

@@ -6,27 +6,34 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/keyid"
 )
 
-// receiptLife bounds how long the store must remember that a receipt is spent.
-const receiptLife = time.Hour
+const (
+	// receiptLife bounds how long the store must remember that a receipt is spent.
+	receiptLife = time.Hour
+	// clockSkew is how far the clocks of nodes may differ.
+	clockSkew = time.Minute
+)
 
 // ErrSpent is the error of redeeming a receipt again.
 var ErrSpent = errors.New("the receipt has already been refunded")
 
-// A receipt is written as its JSON in base 64, a dot and a digest of that text.
-// The digest gives it one spelling, and is what the store remembers as spent.
-//
-// It is no signature, since nodes share no secret. Nobody can make a receipt up,
-// as its tickets hold random numbers that the store checks, but whoever holds one
-// could rewrite it. So receipts are for the service's callers, not their clients.
+var (
+	errNotReceipt = badRequest("that is not a receipt: send the one that came with an admitted call, unchanged")
+	errStoreFull  = fmt.Errorf("%w: it is full", weir.ErrUnavailable)
+)
+
+// A receipt is written as its JSON in base 64, a dot and a signature of that text.
+// The signature is what the store remembers as spent.
 type receipt struct {
 	Expires int64         `json:"e"`
+	Serial  uint64        `json:"n"` // tells apart equal charges of one microsecond
 	Batches []receiptPart `json:"b"`
 }
 
@@ -45,7 +52,7 @@ type receiptLine struct {
 // Receipt returns what [Engine.Redeem] needs to refund an admitted
 // [Engine.Allow], or "" if nothing was charged. It holds no key, only key IDs.
 func (res *Result) Receipt() string {
-	r := receipt{Expires: time.Now().Add(receiptLife).Unix()}
+	r := receipt{Expires: time.Now().Add(receiptLife).Unix(), Serial: rand.Uint64()}
 	for _, b := range [...]*batch{&res.enforced, &res.trial} {
 		if b.reservation == nil {
 			continue
@@ -61,20 +68,17 @@ func (res *Result) Receipt() string {
 	}
 	encoded, _ := json.Marshal(r) // strings and numbers always encode
 	text := base64.RawURLEncoding.EncodeToString(encoded)
-	return text + "." + keyid.Of(text)
+	isStoreDown := slices.ContainsFunc(res.Hits, func(h Hit) bool { return h.Decision.Degraded })
+	return text + "." + res.set.seals.forSigning(r.Expires, isStoreDown).sign(text)
 }
 
 // Redeem refunds a receipt from any node of the store, once only. An error is
 // [ErrSpent], a [*BadRequest] or the store's.
 func (e *Engine) Redeem(ctx context.Context, text string) error {
-	var r receipt
-	text, digest, _ := strings.Cut(text, ".")
-	encoded, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil || digest != keyid.Of(text) || json.Unmarshal(encoded, &r) != nil || len(r.Batches) == 0 || len(r.Batches) > 2 {
-		return badRequest("that is not a receipt: send the one that came with an admitted call, unchanged")
-	}
-	if time.Now().Unix() > r.Expires {
-		return badRequest("the receipt has expired: ask for a refund within an hour")
+	text, signature, _ := strings.Cut(text, ".")
+	r, err := e.open(text, signature)
+	if err != nil {
+		return err
 	}
 	var reservations []*weir.Reservation
 	for _, part := range r.Batches {
@@ -84,11 +88,11 @@ func (e *Engine) Redeem(ctx context.Context, text string) error {
 		}
 		reservations = append(reservations, reservation)
 	}
-	switch stamp, err := e.spent.Allow(ctx, digest); {
+	switch stamp, err := e.spent.Allow(ctx, signature); {
 	case err != nil:
 		return err
 	case !stamp.Allowed && stamp.Degraded:
-		return fmt.Errorf("%w: it is full", weir.ErrUnavailable)
+		return errStoreFull
 	case !stamp.Allowed:
 		return ErrSpent
 	}
@@ -96,6 +100,25 @@ func (e *Engine) Redeem(ctx context.Context, text string) error {
 		err = errors.Join(err, reservation.Cancel(ctx))
 	}
 	return err
+}
+
+// open returns a receipt that some node has signed, and that has not expired.
+func (e *Engine) open(text, signature string) (r receipt, err error) {
+	now := time.Now()
+	encoded, err := base64.RawURLEncoding.DecodeString(text)
+	switch {
+	case err != nil || json.Unmarshal(encoded, &r) != nil || len(r.Batches) == 0 || r.Expires > now.Add(receiptLife+clockSkew).Unix():
+		return r, errNotReceipt
+	case r.Expires < now.Unix():
+		return r, badRequest("the receipt has expired: ask for a refund within an hour")
+	case e.seals.own.hasSigned(text, signature):
+		return r, nil
+	}
+	shared, err := e.seals.shared(r.Expires)
+	if err == nil && !shared.hasSigned(text, signature) {
+		err = errNotReceipt
+	}
+	return r, err
 }
 
 func (set *ruleSet) resume(part receiptPart) (*weir.Reservation, error) {

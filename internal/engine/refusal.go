@@ -63,7 +63,7 @@ func (e *Engine) SetHeaders(h http.Header, res *Result) {
 	report.SetHeaders(h)
 	if !res.Allowed && res.Tightest != nil {
 		res.Tightest.blame(h)
-		answer.Refused(res.Tightest.Decision).SetHeaders(h)
+		report.Tightest.Refusal().SetHeaders(h)
 	}
 }
 
@@ -80,7 +80,7 @@ func (s *session) refuse(w http.ResponseWriter, err error, bareStatus int) {
 		report := s.report()
 		report.SetHeaders(header)
 		s.Tightest.blame(header)
-		refusal = answer.Refused(s.Tightest.Decision)
+		refusal = report.Tightest.Refusal()
 		refusal.Fields = []answer.Field{{Name: "rule", Value: s.Tightest.Rule.Name}, {Name: "key_id", Value: s.Tightest.KeyID}}
 	} else if bad, ok := errors.AsType[*BadRequest](err); ok {
 		refusal = answer.Refusal{Status: bad.Status, Message: bad.Message}

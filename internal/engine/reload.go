@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/rulefile"
@@ -15,6 +17,8 @@ const (
 	// steadyReads keeps a file that is still being written from being loaded:
 	// its first half may well be valid.
 	steadyReads = 3
+	// steadyReadsIfCut takes its place for a file that looks like such a half.
+	steadyReadsIfCut = 41
 )
 
 // A version is the file as it was at one reading.
@@ -55,7 +59,11 @@ func (e *Engine) load(v version) error {
 	e.lastRead = v
 	file, err := v.parse(e.path)
 	if err == nil {
-		err = e.enforce(file)
+		old := e.File()
+		if err = e.enforce(file); err == nil {
+			e.inForce = v
+			e.warnOfDroppedRules(old)
+		}
 	}
 	if err != nil {
 		e.options.Logger.Error("rules not reloaded; the old ones stay in force", "error", err)
@@ -68,8 +76,32 @@ func (e *Engine) load(v version) error {
 	return err
 }
 
+func (e *Engine) warnOfDroppedRules(old *rulefile.File) {
+	byName := e.rules.Load().byName
+	var dropped []string
+	for _, r := range old.Rules {
+		if byName[r.Name] == nil {
+			dropped = append(dropped, r.Name)
+		}
+	}
+	if len(dropped) > 0 {
+		e.options.Logger.Warn("rules are no longer in the file", "count", len(dropped), "first", dropped[:min(len(dropped), 10)])
+	}
+}
+
+// looksCut reports whether v is the file in force, or its rules, less their end.
+func (e *Engine) looksCut(v version) bool {
+	file, err := v.parse(e.path)
+	if err != nil {
+		return false
+	}
+	old, n := e.File().Rules, len(file.Rules)
+	return len(v.text) < len(e.inForce.text) && strings.HasPrefix(e.inForce.text, v.text) ||
+		n < len(old) && slices.EqualFunc(file.Rules, old[:n], func(a, b *rulefile.Rule) bool { return a.Name == b.Name })
+}
+
 // Watch reloads the file each time it has changed and then stayed the same for
-// half a second. It returns when ctx ends.
+// half a second, or for ten if it has only lost its end. It returns when ctx ends.
 func (e *Engine) Watch(ctx context.Context) {
 	if info, err := os.Stat(e.path); e.path == "" || err == nil && !info.Mode().IsRegular() {
 		<-ctx.Done() // a pipe cannot be read again
@@ -88,7 +120,7 @@ func (e *Engine) Watch(ctx context.Context) {
 		if v := readVersion(e.path); !v.equals(seen) {
 			seen, reads = v, 0
 		}
-		if reads++; reads >= steadyReads && !seen.equals(e.lastRead) {
+		if reads++; !seen.equals(e.lastRead) && (reads >= steadyReadsIfCut || reads == steadyReads && !e.looksCut(seen)) {
 			_ = e.load(seen) // which reports its own error
 		}
 		e.reloading.Unlock()

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/clientip"
-	"github.com/weir/weir/internal/reqkey"
 	"github.com/weir/weir/internal/rulefile"
 	"github.com/weir/weir/internal/token"
 	"github.com/weir/weir/internal/urlpath"
@@ -47,12 +46,15 @@ type view struct {
 	parts       []readPart
 	tokenClaims *token.Claims
 	hasClaims   bool
+
+	formMethodName string
+	hasFormMethod  bool
 }
 
-func (v *view) reset(set *ruleSet, q *Request, r *http.Request) {
-	v.Request, v.set, v.body, v.plainHeader = *q, set, body{request: r}, nil
+func (v *view) reset(set *ruleSet, q *Request, b body) {
+	v.Request, v.set, v.body, v.plainHeader = *q, set, b, nil
 	v.methodList, v.hostList, v.parts = v.methodList[:0], v.hostList[:0], v.parts[:0]
-	v.tokenClaims, v.hasClaims = nil, false
+	v.tokenClaims, v.hasClaims, v.hasFormMethod = nil, false, false
 }
 
 // isExempt is strict where matching is loose: no spelling gains an exemption.
@@ -67,7 +69,7 @@ func (v *view) isExempt() bool {
 		}
 	}
 	if slices.Contains(exempt.Methods, v.Method) || exempt.Preflights && v.isPreflight() {
-		return len(v.methods()) == 1
+		return len(v.methods()) == 1 && v.formMethod() == ""
 	}
 	return false
 }
@@ -77,10 +79,10 @@ func (v *view) isPreflight() bool {
 		(v.body.request == nil || v.body.request.ContentLength == 0)
 }
 
-func (v *view) matches(m *rulefile.Match) bool {
+// matches tests the method last, since that may take a look at the body.
+func (v *view) matches(m *rulefile.Match, hasPath bool) bool {
 	if len(m.IPs) > 0 && !m.Ranges.Contains(v.Client.Addr) ||
-		len(m.Paths) > 0 && !v.hasPath(m.Paths) ||
-		len(m.Methods) > 0 && !m.HasMethod(v.Method) && !slices.ContainsFunc(v.methods(), m.HasMethod) ||
+		len(m.Paths) > 0 && !hasPath && !v.hasPath(m.Paths) ||
 		len(m.Hosts) > 0 && !slices.ContainsFunc(v.hosts(), m.HasHost) {
 		return false
 	}
@@ -89,7 +91,7 @@ func (v *view) matches(m *rulefile.Match) bool {
 			return false
 		}
 	}
-	return true
+	return v.hasMethod(m)
 }
 
 func (v *view) hasPath(patterns []urlpath.Pattern) bool {
@@ -108,34 +110,6 @@ func (v *view) hasHeader(want *rulefile.HeaderMatch) bool {
 		}
 	}
 	return false
-}
-
-// overrideHeaders ask a framework to treat a request as having another method.
-var overrideHeaders = [...]string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
-
-// methods returns the request's method, then those that it asks to be taken for.
-func (v *view) methods() []string {
-	if len(v.methodList) > 0 {
-		return v.methodList
-	}
-	v.methodList = append(v.methodList, strings.ToUpper(v.Method))
-	add := func(method string) {
-		if method = strings.ToUpper(strings.TrimSpace(method)); rulefile.IsMethod(method) && !slices.Contains(v.methodList, method) {
-			v.methodList = append(v.methodList, method)
-		}
-	}
-	for _, name := range overrideHeaders {
-		for value := range headerValues(v.header()[name]) {
-			add(value)
-		}
-	}
-	if query := urlpath.Query(v.Target); query != "" {
-		for pair := range strings.SplitSeq(query, "&") {
-			method, _ := reqkey.Query(pair, "_method") // what cannot be read overrides nothing
-			add(method)
-		}
-	}
-	return v.methodList
 }
 
 // hosts returns the bare host. Behind proxies that append to a forwarding

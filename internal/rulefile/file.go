@@ -47,6 +47,8 @@ type File struct {
 	MaxBody        int64
 	JWT            *JWT // nil if the file has no jwt section
 
+	// These turn off spellings that only some frameworks take.
+	IgnoreFormatSuffix, IgnoreFormMethod bool
 }
 
 // Exempt says which requests no rule applies to. One reason is enough.

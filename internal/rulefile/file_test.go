@@ -152,7 +152,7 @@ var badFiles = []struct {
 	{inRule("key: header: X-Key"), 4, "without a space"},
 	{inRule("key: [ip, global]"), 4, "join parts"},
 	{inRule("key: ip+global"), 4, "leave it out"},
-	{inRule("key: body:user.email"), 4, "top-level"},
+	{inRule("key: body:user..email"), 4, "like body:user.email"},
 	{inRule("key: jwt:sub"), 2, "how to verify"},
 	{inRule("keys: {192.0.2.1: 9/h}"), 4, "window that the rule has"},
 	{inRule("keys: {192.0.2.0/24: 9}"), 4, "match: {ips"},

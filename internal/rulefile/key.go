@@ -55,7 +55,7 @@ func (p Part) ID(value string) string {
 	case p.Source == Body:
 		value = keyid.Fold(value)
 	case p.Source == Header && p.Name == "Authorization":
-		_, value = SplitCredentials(value)
+		value = Credentials(value)
 	}
 	if value == "" {
 		return ""
@@ -63,13 +63,28 @@ func (p Part) ID(value string) string {
 	return keyid.Of(value)
 }
 
-// SplitCredentials takes an Authorization header apart. A lone word has no scheme.
-func SplitCredentials(header string) (scheme, credentials string) {
-	if i := strings.IndexAny(header, " \t"); i >= 0 {
-		return header[:i], strings.TrimSpace(header[i:])
+// Credentials returns the part of an Authorization header that names the client.
+// Applications ignore what follows a token, and Rails also takes token="…", so
+// neither may make another key.
+func Credentials(header string) string {
+	i := strings.IndexAny(header, " \t")
+	if i < 0 {
+		return header
 	}
-	return "", header
+	scheme, rest := header[:i], strings.TrimSpace(header[i:])
+	if !slices.ContainsFunc(tokenSchemes, func(s string) bool { return strings.EqualFold(s, scheme) }) {
+		return rest
+	}
+	for _, end := range []byte(" \t,;") { // faster than IndexAny over a long token
+		if i := strings.IndexByte(rest, end); i >= 0 {
+			rest = rest[:i]
+		}
+	}
+	return strings.Trim(strings.TrimPrefix(rest, "token="), `"`)
 }
+
+// tokenSchemes are followed by one word.
+var tokenSchemes = []string{"Bearer", "Basic", "Token", "JWT"}
 
 // String returns the key as a file writes it.
 func (k Key) String() string {
@@ -142,10 +157,20 @@ func parsePart(text string) (part Part, err error) {
 		part.Name, err = parseRequestHeader(name)
 	case part.Source == Cookie && reqkey.ValidName(name) != nil:
 		err = errors.New("a cookie's name is letters, digits and marks such as - and _, like session_id")
-	case part.Source == Body && strings.ContainsAny(name, "."):
-		err = errors.New("only a top-level field can be read: name one, like body:email")
+	case part.Source == Body:
+		part.Name, err = parseFieldName(name)
 	}
 	return part, err
+}
+
+// parseFieldName gives user[email] and user.email one spelling, so that a rule
+// written for a form also holds for JSON.
+func parseFieldName(text string) (string, error) {
+	name := strings.NewReplacer("[", ".", "]", "").Replace(text)
+	if slices.Contains(strings.Split(name, "."), "") {
+		return "", errors.New("name a field like body:email, or one inside another like body:user.email")
+	}
+	return name, nil
 }
 
 // parseRequestHeader reads underscores as hyphens, as CGI and its heirs do.

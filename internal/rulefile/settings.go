@@ -34,6 +34,8 @@ func (p *parser) settings(root *yaml.Node) {
 		"headers":          p.headerFamilies,
 		"refusal":          p.refusal,
 		"max_body":         func(f field) { file.MaxBody = parse(p, f, parseSize) },
+		"format_suffix":    func(f field) { file.IgnoreFormatSuffix = !p.boolean(f) },
+		"form_method":      func(f field) { file.IgnoreFormMethod = !p.boolean(f) },
 		"time_zone":        func(f field) { p.zone = parse(p, f, parseZone) },
 		"on_store_failure": func(f field) { p.policy = parse(p, f, parsePolicy) },
 		"jwt":              p.jwt,

@@ -86,17 +86,17 @@ func (p Pattern) Shape() string { return fmt.Sprint(p.isPrefix, "/", strings.Joi
 // MatchesAny reports whether some reading matches, ignoring letter case, empty
 // segments and a format suffix such as ".json".
 func (p *Pattern) MatchesAny(r *Readings) bool {
-	return slices.ContainsFunc(r.folded, p.matchesFolded)
+	return slices.ContainsFunc(r.folded, func(path []byte) bool { return p.matchesFolded(path, r) })
 }
 
-func (p *Pattern) matchesFolded(path []byte) bool {
+func (p *Pattern) matchesFolded(path []byte, r *Readings) bool {
 	for _, want := range p.folded {
 		if len(path) == 0 {
 			return false
 		}
 		var segment []byte
 		segment, path = nextSegment(path)
-		if want != anySegment && want != string(segment) && (len(path) > 0 || want != string(withoutFormat(segment))) {
+		if want != anySegment && want != string(segment) && (len(path) > 0 || want != string(r.withoutFormat(segment))) {
 			return false
 		}
 	}
@@ -104,15 +104,16 @@ func (p *Pattern) matchesFolded(path []byte) bool {
 }
 
 func nextSegment(path []byte) (segment, rest []byte) {
-	if end := bytes.IndexByte(path[1:], '/'); end >= 0 {
-		return path[1 : end+1], path[end+1:]
+	end := 1
+	for end < len(path) && path[end] != '/' { // segments are too short for IndexByte to pay
+		end++
 	}
-	return path[1:], nil
+	return path[1:end], path[end:]
 }
 
 // withoutFormat reads "login.json" as Rails does.
-func withoutFormat(segment []byte) []byte {
-	if dot := bytes.LastIndexByte(segment, '.'); dot > 0 {
+func (r *Readings) withoutFormat(segment []byte) []byte {
+	if dot := bytes.LastIndexByte(segment, '.'); dot > 0 && !r.IgnoreFormat {
 		return segment[:dot]
 	}
 	return segment

@@ -7,9 +7,11 @@
 package urlpath
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Bounds on the work that one path can cause. Real paths have a few readings.
@@ -24,6 +26,8 @@ var ErrAmbiguous = errors.New("the path is too long, or can be read in too many 
 // Readings holds the ways to read one path. It can be reused, and then reads an
 // ordinary path without allocating.
 type Readings struct {
+	IgnoreFormat bool // "/login.json" is not a spelling of "/login"
+
 	exact  []string
 	folded [][]byte // each is "/a/b" in lower case, with no empty segment; the root is ""
 }
@@ -31,13 +35,15 @@ type Readings struct {
 // Read replaces the readings with those of a request target.
 func (r *Readings) Read(target string) error {
 	path := pathOf(target)
-	r.exact, r.folded = append(r.exact[:0], path), r.folded[:0]
-	if !isPlain(path) {
-		r.exact[0] = decode(path, mustBeEscaped)
-		if err := r.expand(); err != nil {
-			r.exact = r.exact[:0]
-			return err
-		}
+	r.exact, r.folded = append(r.exact[:0], path), slices.Grow(r.folded[:0], 1)[:1]
+	var isPlain bool
+	if r.folded[0], isPlain = foldPlain(r.folded[0], path); isPlain {
+		return nil
+	}
+	r.exact[0], r.folded = decode(path, mustBeEscaped), r.folded[:0]
+	if err := r.expand(); err != nil {
+		r.exact = r.exact[:0]
+		return err
 	}
 	r.folded = slices.Grow(r.folded, len(r.exact))[:len(r.exact)]
 	for i, reading := range r.exact {
@@ -84,22 +90,24 @@ func pathOf(target string) string {
 	return "/" + strings.TrimPrefix(target, "/")
 }
 
-// isPlain reports that no rewrite can change the path.
-func isPlain(path string) bool {
-	last := byte(0)
-	for i := range len(path) {
-		c := path[i]
-		if isSpecial[c] || c == '/' && (last == '/' || last == '.') {
-			return false
+// foldPlain is [appendFolded] in one pass, over buffer, for the usual path: one in
+// ASCII that no rewrite can change.
+func foldPlain(buffer []byte, path string) (folded []byte, isPlain bool) {
+	folded = slices.Grow(buffer[:0], len(path))[:len(path)]
+	for i := range folded {
+		if folded[i] = plainFolds[path[i]]; folded[i] == 0 {
+			return folded, false
 		}
-		last = c
 	}
-	return last != '.'
+	return bytes.TrimSuffix(folded, []byte("/")), path[len(path)-1] != '.' && !strings.Contains(path, "//") && !strings.Contains(path, "./")
 }
 
-var isSpecial = func() (table [256]bool) {
-	for c := range table {
-		table[c] = c <= ' ' || strings.IndexByte(`%\;#`, byte(c)) >= 0
+// plainFolds has the lower case of each byte that no rewrite acts on, and 0 for the rest.
+var plainFolds = func() (table [256]byte) {
+	for c := byte('!'); c <= '~'; c++ {
+		if strings.IndexByte(`%\;#`, c) < 0 {
+			table[c] = byte(unicode.ToLower(rune(c)))
+		}
 	}
 	return table
 }()

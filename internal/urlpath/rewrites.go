@@ -32,22 +32,24 @@ func mustBeEscaped(c byte) bool { return c == ' ' || c >= 0x80 }
 
 // decode undoes the escapes of the wanted bytes, and leaves bad escapes as they are.
 func decode(path string, wanted func(byte) bool) string {
-	if strings.IndexByte(path, '%') < 0 {
+	var b strings.Builder
+	copied := 0
+	for i := strings.IndexByte(path, '%'); i >= 0 && i+2 < len(path); i++ {
+		if path[i] != '%' {
+			continue
+		}
+		var decoded [1]byte
+		if _, err := hex.Decode(decoded[:], []byte{path[i+1], path[i+2]}); err == nil && wanted(decoded[0]) {
+			b.Grow(len(path) - copied)
+			b.WriteString(path[copied:i])
+			b.WriteByte(decoded[0])
+			copied = i + 3
+		}
+	}
+	if copied == 0 {
 		return path
 	}
-	var b strings.Builder
-	b.Grow(len(path))
-	for i := 0; i < len(path); i++ {
-		c := path[i]
-		if c == '%' && i+2 < len(path) {
-			var decoded [1]byte
-			if _, err := hex.Decode(decoded[:], []byte{path[i+1], path[i+2]}); err == nil && wanted(decoded[0]) {
-				c = decoded[0]
-				i += 2
-			}
-		}
-		b.WriteByte(c)
-	}
+	b.WriteString(path[copied:])
 	return b.String()
 }
 
@@ -94,6 +96,9 @@ func dropParameters(path string) string {
 // trimSegments drops the spaces around a segment and the dots after it, as
 // Windows and some routers do.
 func trimSegments(path string) string {
+	if !hasLooseEnds(path) {
+		return path
+	}
 	return mapSegments(path, func(segment string) string {
 		segment = strings.TrimFunc(segment, func(r rune) bool { return r <= ' ' })
 		if name := strings.TrimRight(segment, ". "); name != "" {
@@ -101,6 +106,17 @@ func trimSegments(path string) string {
 		}
 		return segment
 	})
+}
+
+func hasLooseEnds(path string) bool {
+	for i := 1; i < len(path); i++ {
+		if c := path[i]; c <= ' ' || c == '.' {
+			if i+1 == len(path) || path[i+1] == '/' || c != '.' && path[i-1] == '/' {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func mapSegments(path string, change func(string) string) string {

@@ -41,12 +41,12 @@ func (t *Tree) child(segment string) *Tree {
 // perhaps more than once.
 func (t *Tree) Find(ids []int32, r *Readings) []int32 {
 	for _, path := range r.folded {
-		ids = t.find(ids, path)
+		ids = t.find(ids, path, r)
 	}
 	return ids
 }
 
-func (t *Tree) find(ids []int32, path []byte) []int32 {
+func (t *Tree) find(ids []int32, path []byte, r *Readings) []int32 {
 	if t == nil {
 		return ids
 	}
@@ -54,11 +54,31 @@ func (t *Tree) find(ids []int32, path []byte) []int32 {
 	if len(path) == 0 {
 		return append(ids, t.exact...)
 	}
+	if t.children == nil && t.wildcard == nil {
+		return ids
+	}
 	segment, rest := nextSegment(path)
 	if len(rest) == 0 {
-		if name := withoutFormat(segment); len(name) < len(segment) {
-			ids = t.children[string(name)].find(ids, nil)
+		if name := r.withoutFormat(segment); len(name) < len(segment) {
+			ids = t.children[string(name)].find(ids, nil, r)
 		}
 	}
-	return t.wildcard.find(t.children[string(segment)].find(ids, rest), rest)
+	return t.wildcard.find(t.children[string(segment)].find(ids, rest, r), rest, r)
+}
+
+// Covering appends the id of every pattern that [Pattern.Covers] p.
+func (t *Tree) Covering(ids []int32, p Pattern) []int32 {
+	if t == nil {
+		return ids
+	}
+	ids = append(ids, t.prefix...)
+	if len(p.folded) == 0 {
+		if p.isPrefix {
+			return ids
+		}
+		return append(ids, t.exact...)
+	}
+	segment := p.folded[0]
+	p.folded = p.folded[1:]
+	return t.wildcard.Covering(t.children[segment].Covering(ids, p), p)
 }

@@ -81,8 +81,10 @@ func FuzzRead(f *testing.F) {
 		if r.Read(target) != nil {
 			return
 		}
+		plain := pathOf(target)
+		folded, isPlain := foldPlain(nil, plain)
 		for _, rewrite := range rewrites {
-			if plain := pathOf(target); isPlain(plain) && rewrite(plain) != plain {
+			if isPlain && (rewrite(plain) != plain || string(folded) != string(appendFolded(nil, plain))) {
 				t.Fatalf("%q passes for plain, but can be read as %q", plain, rewrite(plain))
 			}
 		}

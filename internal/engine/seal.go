@@ -1,0 +1,117 @@
+package engine
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+const (
+	// sealTimeout bounds the one call to the store that a node makes each minute.
+	sealTimeout = time.Second
+	// secretParts gives a secret 156 random bits.
+	secretParts = 3
+)
+
+// A seal is a secret that signs receipts.
+type seal []byte
+
+func (s seal) sign(text string) string {
+	mac := hmac.New(sha256.New, s)
+	mac.Write([]byte(text))
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:18])
+}
+
+func (s seal) hasSigned(text, signature string) bool {
+	return hmac.Equal([]byte(s.sign(text)), []byte(signature))
+}
+
+// seals gives all nodes of a store the same secret, with nothing to configure. A
+// state keeps the random ID that its first charge offered, and tells it to every
+// later one. Receipts that expire in the same minute share a secret, so nodes
+// agree again within a minute if the store loses its data.
+type seals struct {
+	store weir.Store
+	own   seal // for when the store is down, and so charges are this node's alone
+
+	mu       sync.Mutex
+	byMinute map[int64]func() (seal, error)
+	failedAt int64 // the minute in which signing last fell back on own
+}
+
+func newSeals(store weir.Store) *seals {
+	return &seals{store: store, own: seal(rand.Text()), byMinute: map[int64]func() (seal, error){}}
+}
+
+// forSigning asks a failing store at most once a minute.
+func (s *seals) forSigning(expires int64, isStoreDown bool) seal {
+	s.mu.Lock()
+	hasFailed := s.failedAt == expires/60
+	s.mu.Unlock()
+	if isStoreDown || hasFailed {
+		return s.own
+	}
+	shared, err := s.shared(expires)
+	if err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.failedAt = expires / 60
+		return s.own
+	}
+	return shared
+}
+
+func (s *seals) shared(expires int64) (seal, error) {
+	minute := expires / 60
+	s.mu.Lock()
+	get := s.byMinute[minute]
+	if get == nil {
+		now := time.Now().Unix() / 60
+		maps.DeleteFunc(s.byMinute, func(m int64, _ func() (seal, error)) bool { return m < now })
+		get = sync.OnceValues(func() (seal, error) { return s.agree(minute) })
+		s.byMinute[minute] = get
+	}
+	s.mu.Unlock()
+	secret, err := get()
+	if err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.byMinute, minute)
+	}
+	return secret, err
+}
+
+// agree has a context of its own, since many requests share its result.
+func (s *seals) agree(minute int64) (secret seal, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), sealTimeout)
+	defer cancel()
+	op := weir.Op{Kind: weir.OpTake}
+	for part := range secretParts {
+		var random [8]byte
+		rand.Read(random[:])
+		op.Checks = append(op.Checks, weir.Check{
+			Name: fmt.Sprint("_seals", part), Key: fmt.Sprint(minute), // one key keeps them in one partition
+			Limit: weir.Limit{Count: weir.MaxCount, Window: receiptLife + 2*clockSkew}, Cost: 1,
+			Ticket: weir.Ticket{ID: 1 + int64(binary.BigEndian.Uint64(random[:])>>12)},
+		})
+	}
+	if err := s.store.Apply(ctx, &op); err != nil {
+		return nil, fmt.Errorf("%w: %w", weir.ErrUnavailable, err)
+	}
+	for _, check := range op.Checks {
+		if !check.Decision.Allowed {
+			return nil, errStoreFull
+		}
+		secret = binary.AppendVarint(secret, check.Ticket.ID)
+	}
+	return secret, nil
+}
