@@ -25,8 +25,9 @@ func TestDecimal(t *testing.T) {
 			}
 		}
 	}
-	for n := range int64(100) {
-		if got, _ := decimal(n, make([]byte, 2)); got != strconv.FormatInt(n, 10) {
+	for half := range int64(10_000) { // the halves of eight digits do not touch
+		n := half * 10_001
+		if got, _ := decimal(n, make([]byte, 8)); got != strconv.FormatInt(n, 10) {
 			t.Errorf("%d is %q", n, got)
 		}
 	}

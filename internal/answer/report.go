@@ -91,7 +91,7 @@ func (r *Report) newResponse(decided time.Duration) *response {
 		x := new(struct { // 128 bytes
 			response
 			values legacyValues
-			text   [32]byte
+			text   [40]byte
 		})
 		x.legacy = &x.values
 		x.values.format(&r.Tightest, decided, x.text[:])
@@ -101,7 +101,7 @@ func (r *Report) newResponse(decided time.Duration) *response {
 		response
 		legacyValues
 		listValues
-		text [96]byte
+		text [104]byte
 	})
 	free := x.text[:]
 	if r.Omit&Legacy == 0 {

@@ -1,7 +1,9 @@
 package answer
 
 import (
+	"encoding/binary"
 	"math"
+	"math/bits"
 	"net/http"
 	"slices"
 	"strconv"
@@ -26,33 +28,47 @@ func (v *legacyValues) format(q *Quota, decided time.Duration, room []byte) []by
 // resetAt returns when the whole quota is back, in seconds since the Unix epoch.
 func (q *Quota) resetAt(decided time.Duration) int64 {
 	d := &q.Decision
-	if limit := q.Limiter.Limit(); limit.Algorithm == weir.FixedWindow && limit.Window%time.Second == 0 && !d.Banned {
-		// The window ends on a whole second. Our clock was read a moment after the
-		// limiter's, so rounding up would name the next.
+	if d.RefillAfter == d.ResetAfter && !d.Banned && endsOnASecond(q.Limiter) {
+		// Our clock was read a moment after the limiter's, so rounding up would name
+		// the second after the window's end.
 		decided -= time.Second / 2
 	}
 	// A debt can make ResetAfter too long to add whole.
 	return int64(d.ResetAfter/time.Second) + Seconds(decided+d.ResetAfter%time.Second)
 }
 
+func endsOnASecond(lim *weir.Limiter) bool {
+	limit := lim.Limit()
+	return limit.Algorithm == weir.FixedWindow && limit.Window%time.Second == 0
+}
+
 // decimal writes n, which is not negative, into the end of room. Unlike strconv,
 // it does not copy the digits once it has them.
 func decimal(n int64, room []byte) (text string, left []byte) {
-	const pairs = "00010203040506070809101112131415161718192021222324252627282930313233343536373839" +
-		"40414243444546474849505152535455565758596061626364656667686970717273747576777879" +
-		"8081828384858687888990919293949596979899"
-	for i, rest := len(room), uint64(n); i >= 2; rest /= 100 {
-		i -= 2
-		copy(room[i:i+2], pairs[rest%100*2:][:2])
-		if rest < 100 {
-			if rest < 10 {
-				i++
-			}
+	const asciiZeros = 0x30_30_30_30_30_30_30_30
+	for i, rest := len(room)-8, uint64(n); i >= 0; i -= 8 {
+		digits := eightDigits(rest % 1e8)
+		binary.LittleEndian.PutUint64(room[i:], digits|asciiZeros)
+		if rest /= 1e8; rest == 0 {
+			i += min(bits.TrailingZeros64(digits)/8, 7) // past the leading zeros
 			text, _ = freeze(room[i:])
 			return text, room[:i:i]
 		}
 	}
 	return strconv.FormatInt(n, 10), nil
+}
+
+// eightDigits returns the digits of n, one to a byte and the first in the lowest.
+// Each step halves every field at once, dividing by means of a multiplication.
+func eightDigits(n uint64) uint64 {
+	if n < 100 {
+		return n/10<<48 | n%10<<56
+	}
+	fours := n/10_000 | n%10_000<<32
+	hundreds := fours * 10486 >> 20 & 0x0000007f_0000007f
+	twos := hundreds | (fours-100*hundreds)<<16
+	tens := twos * 103 >> 10 & 0x000f_000f_000f_000f
+	return tens | (twos-10*tens)<<8
 }
 
 // set skips the look-up if the caller knows that h is empty.

@@ -43,11 +43,14 @@ func (w *Writer) Serve(next http.Handler, r *http.Request) {
 // A response is the ResponseWriter that a handler is given.
 type response struct {
 	http.ResponseWriter
-	legacy    *legacyValues // nil if left out
-	lists     *listValues   // nil if left out
-	writer    *Writer       // nil unless the headers depend on the status
-	committed bool
+
+	// What is to be done at the final status. All are nil once it is.
+	legacy *legacyValues
+	lists  *listValues
+	writer *Writer // if the headers depend on the status
 }
+
+func (w *response) isPending() bool { return w.legacy != nil || w.lists != nil || w.writer != nil }
 
 func (w *response) serve(next http.Handler, inner http.ResponseWriter, r *http.Request) {
 	w.ResponseWriter = inner
@@ -58,18 +61,15 @@ func (w *response) serve(next http.Handler, inner http.ResponseWriter, r *http.R
 const noStatus = 0
 
 func (w *response) commit(status int) {
-	if w.committed {
-		return
-	}
-	w.committed = true
-	if w.writer == nil {
+	if writer := w.writer; writer != nil {
+		if w.writer = nil; status != noStatus {
+			writer.OnStatus(status)
+		}
+		writer.Report.setHeaders(w.Header(), writer.decided)
+	} else if w.isPending() {
 		w.setHeaders(w.Header())
-		return
+		w.legacy, w.lists = nil, nil
 	}
-	if status != noStatus {
-		w.writer.OnStatus(status)
-	}
-	w.writer.Report.setHeaders(w.Header(), w.writer.decided)
 }
 
 func (w *response) setHeaders(h http.Header) {
@@ -110,7 +110,7 @@ func (w *response) WriteString(s string) (int, error) {
 // ReadFrom implements [io.ReaderFrom], which lets net/http send files without copying.
 func (w *response) ReadFrom(src io.Reader) (int64, error) {
 	var head int64
-	if !w.committed {
+	if w.isPending() {
 		// If src fails before its first byte, the handler can still choose a status.
 		const sniffBytes = 512
 		var err error

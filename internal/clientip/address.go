@@ -54,6 +54,42 @@ func scanIPv4(text string) (value uint32, length int) {
 	return value<<8 | octet, length
 }
 
+// scanNetwork reads the usual peer over IPv6, "[address]:port" with all eight groups
+// written out, and returns its first 64 bits. For anything else it returns zero.
+func scanNetwork(peer string) (high uint64) {
+	if !strings.HasPrefix(peer, "[") {
+		return 0
+	}
+	i := 0
+	for n, after := range []byte(":::::::]") {
+		group, start := uint64(0), i+1
+		for i = start; i < len(peer) && hexValues[peer[i]] < 16; i++ {
+			group = group<<4 | uint64(hexValues[peer[i]])
+		}
+		if i == start || i > start+4 || i == len(peer) || peer[i] != after {
+			return 0
+		}
+		if n < 4 {
+			high = high<<16 | group
+		}
+	}
+	if !strings.HasPrefix(peer[i:], "]:") {
+		return 0
+	}
+	return high
+}
+
+const hexDigits = "0123456789abcdef"
+
+// hexValues has each byte's place in hexDigits, or 255. Random digits would defeat
+// the prediction of a branch.
+var hexValues = func() (values [256]byte) {
+	for c := range values {
+		values[c] = byte(strings.IndexByte(hexDigits, byte(c)))
+	}
+	return values
+}()
+
 func hostOf(text string) string {
 	if inner, ok := strings.CutPrefix(text, "["); ok {
 		host, port, closed := strings.Cut(inner, "]")
@@ -75,6 +111,11 @@ const (
 	sixToFour  = 0x2002_0000_0000_0000 // 2002::/16
 	teredo     = 0x2001_0000_0000_0000 // 2001::/32
 )
+
+// isOrdinary reports whether a network is in 2000::/3, and in none of those ranges.
+func isOrdinary(high uint64) bool {
+	return high>>61 == 1 && high>>48 != sixToFour>>48 && high>>32 != teredo>>32
+}
 
 // groupOf names all the addresses that the owner of addr can be expected to hold.
 func groupOf(addr netip.Addr, ipv6Bits int) string {
@@ -109,7 +150,7 @@ func formatNetwork(high uint64, length int) string {
 		}
 		group := uint16(rest >> 48)
 		for shift := (bits.Len16(group|1) - 1) &^ 3; shift >= 0; shift -= 4 {
-			text = append(text, "0123456789abcdef"[group>>shift&15])
+			text = append(text, hexDigits[group>>shift&15])
 		}
 	}
 	return string(strconv.AppendInt(append(text, "::/"...), int64(length), 10))

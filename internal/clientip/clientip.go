@@ -80,7 +80,7 @@ func New(c Config) (*Resolver, error) {
 		network := netip.PrefixFrom(netip.AddrFrom4([4]byte{byte(first)}), 8)
 		r.isDirect[first] = !c.Trusted.overlaps(network) && !private.overlaps(network)
 	}
-	r.isGlobalIPv6Direct = !c.Trusted.overlaps(globalIPv6)
+	r.isGlobalIPv6Direct = !c.Trusted.overlaps(globalIPv6) && c.IPv6Bits <= 64
 	r.warned.Store(c.Setting == "")
 	return r, nil
 }
@@ -103,10 +103,8 @@ func (r *Resolver) Key(req *http.Request) string {
 		if r.isDirect[peer>>24] {
 			return req.RemoteAddr[:length]
 		}
-	} else if r.isGlobalIPv6Direct && strings.HasPrefix(req.RemoteAddr, "[2") {
-		if addr := parseAny(req.RemoteAddr); globalIPv6.Contains(addr) {
-			return groupOf(addr, r.config.IPv6Bits)
-		}
+	} else if high := scanNetwork(req.RemoteAddr); r.isGlobalIPv6Direct && isOrdinary(high) {
+		return formatNetwork(high, r.config.IPv6Bits)
 	}
 	return r.Resolve(req).Key
 }
