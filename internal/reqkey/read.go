@@ -42,13 +42,21 @@ func Cookie(h http.Header, name string) (string, error) {
 }
 
 // Query returns the decoded value of a query parameter. It fails on one that
-// applications read in different ways: with a bad escape, or beside a semicolon.
+// applications read in different ways: with a bad escape, beside a semicolon, or
+// as a list or object.
 func Query(rawQuery, name string) (string, error) {
 	var found sole
 	for pair := range strings.SplitSeq(rawQuery, "&") {
 		for piece := range strings.SplitSeq(pair, ";") {
 			rawKey, rawValue, _ := strings.Cut(piece, "=")
-			if key, err := url.QueryUnescape(rawKey); err != nil || key != name {
+			key, err := url.QueryUnescape(rawKey)
+			if err != nil {
+				key = rawKey
+			}
+			if !isSpelling(key, name) {
+				if isSpelling(outermost(key), name) {
+					return "", fmt.Errorf("query parameter %q cannot be read: send it without brackets", name)
+				}
 				continue
 			}
 			value, err := url.QueryUnescape(rawValue)
@@ -59,6 +67,28 @@ func Query(rawQuery, name string) (string, error) {
 		}
 	}
 	return found.result("query parameter", name)
+}
+
+// isSpelling reports whether some application reads key as name. ASP.NET ignores
+// letter case. PHP drops leading spaces and all from a NUL on, and turns what
+// cannot be in a variable's name into underscores.
+func isSpelling(key, name string) bool {
+	if key == name {
+		return true
+	}
+	key, _, _ = strings.Cut(strings.TrimLeft(key, " "), "\x00")
+	return strings.EqualFold(key, name) || len(key) == len(name) && strings.EqualFold(phpSpelling.Replace(key), name)
+}
+
+var phpSpelling = strings.NewReplacer(" ", "_", ".", "_", "[", "_")
+
+// outermost returns the k of k[], [k] and k[x], which qs and Rack read as k.
+func outermost(key string) string {
+	key = strings.TrimLeft(key, "[]")
+	if end := strings.IndexAny(key, "[]"); end >= 0 {
+		return key[:end]
+	}
+	return key
 }
 
 // Host returns a request's host without its port, letter case or final dot, none

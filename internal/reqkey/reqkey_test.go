@@ -25,6 +25,21 @@ func TestQuery(t *testing.T) {
 	}
 }
 
+func TestQueryUnderOtherSpellings(t *testing.T) {
+	for query, want := range map[string]string{
+		"API_KEY=a": "a", "api.key=a": "a", "+api_key%00x=a": "a", "x[api_key]=b&api_keys[]=b&api_key=a": "a",
+		"api_key=a&Api_Key=b": refused, "api_key=a&api[key=b": refused, "api_key=a&[api_key]=b": refused,
+		"api_key[]=b": refused, "api_key%5Bx%5D=b": refused, "api_key[%]=b": refused,
+	} {
+		if got := outcome(Query(query, "api_key")); got != want {
+			t.Errorf("%q gives %q, want %q", query, got, want)
+		}
+	}
+	if got := outcome(Query("user[name]=b&user[id]=a", "user[id]")); got != "a" {
+		t.Errorf("a name with brackets gives %q", got)
+	}
+}
+
 func TestCookie(t *testing.T) {
 	for line, want := range map[string]string{
 		"": "", "ID=a": "", `x={"a":1}; id = a `: "a", `id="a"; id=%61`: "a", "id=50%": "50%", `id="`: `"`,
