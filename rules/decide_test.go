@@ -187,3 +187,11 @@ rules:
 func TestALimitOfNothingSaysToStayAwayForItsWindow(t *testing.T) {
 	newSite(t, "rules: {name: r, limit: 0/h}").send("GET /").is(429).has("Retry-After", "3600")
 }
+
+// Frameworks' adapters write an error after the middleware has returned.
+func TestAHandlerThatWritesNothingStaysCharged(t *testing.T) {
+	s := newSite(t, "rules: {name: r, limit: 1/min, refund_on: 200}")
+	s.handler = s.Middleware(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	s.send("POST /").is(200)
+	s.send("POST /").is(429)
+}

@@ -47,7 +47,8 @@ var bodies = []struct{ contentType, body, query, want string }{
 	{asJSON + "; charset=utf-7", `{"+AGU-mail":"ann"}`, "", "415"},
 
 	{asForm, "a=1&%65mail=a+n%6e", "", "a nn"},
-	{asForm, "a=1;email=ann;2", "", "ann"},
+	{asForm, "a=1;email=ann", "", "ann"},
+	{asForm, "email=ann;2", "", "400"},
 	{asForm, "emails=x&user[email]=y&a=%", "", ""},
 	{asForm, "email=ann&email=ann", "", "400"},
 	{asForm, "email=ann&+email=bob", "", "400"},
@@ -65,6 +66,11 @@ var bodies = []struct{ contentType, body, query, want string }{
 	{asParts, parts("name=email\nContent-Type: text/plain; charset=utf-16le\n\nan"), "", "415"},
 	{asParts, parts("name=a\n\n1") + parts("name=email\n\nann"), "", "400"},
 	{asParts, strings.TrimSuffix(parts("name=email\n\nann"), "--\r\n"), "", "400"},
+	{asParts, parts("name = \"a;name=email\"\n\nann"), "", "400"},
+	{asParts, "--b\r\nContent-Disposition: form-data; name=email\n\r\nbob\r\n\r\nann\r\n--b--", "", "400"},
+	{asParts, strings.Replace(parts("name=email\n\nann", "name=a\n\n1"), "\n--b", "\n--b ", 1), "", "400"},
+	{asParts, parts("name=a\n\n", "name=f; filename=\"my name.txt\"\n\n\n\n", "name=email\n\nann"), "", "ann"},
+	{asParts, "--b--\r\n", "", ""},
 	{`multipart/form-data; x="boundary=c"; boundary=b`, parts("name=email\n\nann"), "", "400"},
 
 	// The type lies.

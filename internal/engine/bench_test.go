@@ -75,6 +75,7 @@ func BenchmarkDecide(b *testing.B) {
 		{"token", "key: 'jwt:sub'", "/", token},
 		{"forged-token", "key: 'jwt:sub'", "/", token[:len(token)-8] + "AAAAAAAA"},
 		{"path", "match: {path: /img/*}", "/img/2024/summer/Beach.jpg", ""},
+		{"path-with-space", "match: {path: /img/*}", "/img/2024/summer/On%20the%20beach.jpg", ""},
 		{"escaped-path", "match: {path: /img/*}", "/img/https%3A%2F%2Fexample.com%2Fa%2520b.jpg", ""},
 	} {
 		b.Run(c.name, func(b *testing.B) {
@@ -82,6 +83,17 @@ func BenchmarkDecide(b *testing.B) {
 			header := http.Header{"X-Api-Key": {"sk_live_0123456789abcdef"}, "Authorization": {"Bearer " + c.token}}
 			decideAll(b, e, []Request{{Method: http.MethodGet, Target: c.target, Client: e.Resolver().ResolveFrom("203.0.113.7"), Header: header}}, 1)
 		})
+	}
+}
+
+func BenchmarkCheckWithReceipt(b *testing.B) {
+	e, checks := newEngine(b, "rules: {name: r, limit: "+plenty+"}", Options{Door: Service}), []Check{{Rule: "r", Key: []string{"alice"}}}
+	b.ReportAllocs()
+	var res Result
+	for b.Loop() {
+		if err := e.Allow(b.Context(), checks, &res); err != nil || res.Receipt() == "" {
+			b.Fatal(err)
+		}
 	}
 }
 
