@@ -77,7 +77,7 @@ func (v *Verdict) fill(charges []Charge, claims []claim) {
 		if !c.isFor(charge) { // claims were merged or regrouped
 			c = claimOf(claims, charge)
 		}
-		if v.Each[i] = c.decision; i > 0 && c.decision.outranks(&v.Each[v.Index]) {
+		if v.Each[i] = c.decision; i > 0 && c.decision.Tighter(&v.Each[v.Index]) {
 			v.Index = i
 		}
 		if v.Index == i {

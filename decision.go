@@ -29,9 +29,9 @@ func (d *Decision) refuseDegraded() {
 	d.ResetAfter = max(d.ResetAfter, d.RetryAfter)
 }
 
-// outranks reports whether d tells the client more than other does: a refusal
+// Tighter reports whether d asks more of the client than other does: a refusal
 // over an admission, then the longer wait or the smaller remainder.
-func (d *Decision) outranks(other *Decision) bool {
+func (d *Decision) Tighter(other *Decision) bool {
 	switch {
 	case d.Allowed != other.Allowed:
 		return !d.Allowed
@@ -42,5 +42,5 @@ func (d *Decision) outranks(other *Decision) bool {
 	case d.Remaining != other.Remaining:
 		return d.Remaining < other.Remaining
 	}
-	return d.RefillAfter > other.RefillAfter
+	return d.ResetAfter > other.ResetAfter
 }

@@ -84,7 +84,7 @@ type Check struct {
 
 // A Ticket says where a cost was charged. Its numbers are below 2^53.
 type Ticket struct {
-	ID   int64 // the life of the state that was charged; a reset begins another
+	ID   int64 // the one offered to the state's first refundable charge; a reset begins anew
 	At   int64 // microseconds since the Unix epoch
 	Mark int64 // a bucket's running sum of costs, up to and including this one
 	Cost int64

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/weir/weir/internal/reqkey"
 	"github.com/weir/weir/internal/urlpath"
 )
 
@@ -35,9 +36,6 @@ func (s *search) form(text string) error {
 	return nil
 }
 
-// phpSpelling is what PHP does to the names in a form.
-var phpSpelling = strings.NewReplacer(" ", "_", ".", "_", "[", "_")
-
 // isNamed reports whether some framework would read a form's name as the field,
 // and whether as text: "email[]" and "email[a]" make it a list or a map.
 func (s *search) isNamed(name string) (isField, isPlain bool) {
@@ -45,7 +43,7 @@ func (s *search) isNamed(name string) (isField, isPlain bool) {
 	if name = strings.TrimSpace(name); len(name) < len(s.name) {
 		return false, false
 	}
-	if strings.EqualFold(name, s.name) || strings.Contains(s.name, "_") && strings.EqualFold(phpSpelling.Replace(name), s.name) {
+	if strings.EqualFold(name, s.name) || strings.Contains(s.name, "_") && strings.EqualFold(reqkey.PHPSpelling(name), s.name) {
 		return true, true
 	}
 	rest := name

@@ -71,7 +71,7 @@ func (b *batch) ask(ctx context.Context, how manner) (each []weir.Decision, allo
 // conclude sums up the decisions under the rule's limits.
 func (h *Hit) conclude(each []weir.Decision, isCharged bool) {
 	for i := 1; i < len(each); i++ {
-		if isTighter(&each[i], &each[h.tightest]) {
+		if each[i].Tighter(&each[h.tightest]) {
 			h.tightest = i
 		}
 	}

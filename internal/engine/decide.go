@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"net/http"
-
-	"github.com/weir/weir"
 )
 
 // Decide applies the rules to a request that has no body. An error is a
@@ -109,7 +107,7 @@ func (res *Result) charge(ctx context.Context, how manner) error {
 		return err
 	}
 	for _, h := range res.enforced.hits {
-		if res.Tightest == nil || isTighter(&h.Decision, &res.Tightest.Decision) {
+		if res.Tightest == nil || h.Decision.Tighter(&res.Tightest.Decision) {
 			res.Tightest = h
 		}
 		if allowed {
@@ -120,19 +118,4 @@ func (res *Result) charge(ctx context.Context, how manner) error {
 		_, _ = res.trial.decide(ctx, how) // its hits tell of a failure, which refuses nothing
 	}
 	return nil
-}
-
-// isTighter orders decisions by what they ask of the client.
-func isTighter(a, b *weir.Decision) bool {
-	switch {
-	case a.Allowed != b.Allowed:
-		return b.Allowed
-	case a.Never != b.Never:
-		return a.Never
-	case !a.Allowed:
-		return a.RetryAfter > b.RetryAfter
-	case a.Remaining != b.Remaining:
-		return a.Remaining < b.Remaining
-	}
-	return a.ResetAfter > b.ResetAfter
 }

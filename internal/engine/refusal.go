@@ -44,7 +44,7 @@ func (res *Result) report(quotas []answer.Quota) (answer.Report, []answer.Quota)
 			if h.isRefunded {
 				quota.Refunded(h.Cost)
 			}
-			if isTighter(&quota.Decision, &quotas[tightest].Decision) {
+			if quota.Decision.Tighter(&quotas[tightest].Decision) {
 				tightest = len(quotas) - 1
 			}
 		}

@@ -77,8 +77,11 @@ func isSpelling(key, name string) bool {
 		return true
 	}
 	key, _, _ = strings.Cut(strings.TrimLeft(key, " "), "\x00")
-	return strings.EqualFold(key, name) || len(key) == len(name) && strings.EqualFold(phpSpelling.Replace(key), name)
+	return strings.EqualFold(key, name) || len(key) == len(name) && strings.EqualFold(PHPSpelling(key), name)
 }
+
+// PHPSpelling returns a parameter's name as PHP would give it to an application.
+func PHPSpelling(name string) string { return phpSpelling.Replace(name) }
 
 var phpSpelling = strings.NewReplacer(" ", "_", ".", "_", "[", "_")
 
