@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
 
 	"github.com/weir/weir/internal/answer"
 	"github.com/weir/weir/internal/engine"
@@ -12,8 +13,11 @@ import (
 
 // fail answers a request that got no response from the upstream.
 func (g *gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
-	closeAfterAnswer(w.Header(), r)
-	if _, isUpload := errors.AsType[uploadError](err); isUpload || r.Context().Err() != nil {
+	_, uploadFailed := errors.AsType[uploadError](err)
+	if uploadFailed || isUploading(r) {
+		closeAfterAnswer(w.Header(), r)
+	}
+	if uploadFailed || r.Context().Err() != nil {
 		// What the client itself brought about is never refunded, not even by a
 		// rule's refund_on: the upstream may have acted on the request all the same.
 		engine.Keep(w)
@@ -27,11 +31,18 @@ func (g *gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
 		failure.Message = "The upstream server cannot be reached."
 	} else if isTimeout(err) {
 		failure = answer.Refusal{Status: http.StatusGatewayTimeout, Message: "The upstream server did not answer in time."}
+	} else if g.onlyHTTP1 && isGRPC(r) {
+		failure.Message = "gRPC needs HTTP/2, but the gateway's upstream is given as http://. Give it as h2c:// or https://."
 	}
 	if logger := g.log.Sample(failure.Message); logger != nil {
-		logger.Error("upstream failed", "status", failure.Status, "upstream", g.host, "error", err)
+		logger.Error("upstream failed", "status", failure.Status, "upstream", g.host, "reason", failure.Message, "error", err)
 	}
 	failure.Write(w)
+}
+
+func isGRPC(r *http.Request) bool {
+	mediaType, _, _ := strings.Cut(r.Header.Get("Content-Type"), "+")
+	return mediaType == "application/grpc"
 }
 
 func isTimeout(err error) bool {

@@ -83,6 +83,37 @@ func TestUpstreamThatTakesNoBodyGets504(t *testing.T) {
 	g.post("/", "text/plain", strings.Repeat("a", 32<<20)).is(504)
 }
 
+func TestHTTP2UpstreamThatTakesNoBodyGets504(t *testing.T) {
+	g := start(t, setup{scheme: "h2c", upstreamTimeout: 500 * time.Millisecond, app: func(_ http.ResponseWriter, r *http.Request) {
+		<-r.Context().Done()
+	}})
+	g.post("/", "text/plain", strings.Repeat("a", 32<<20)).is(504)
+}
+
+func TestClientsPauseIsNotHeldAgainstTheUpstream(t *testing.T) {
+	const timeout = time.Second
+	g := start(t, setup{upstreamTimeout: timeout, app: func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		_ = http.NewResponseController(w).Flush()
+		time.Sleep(timeout * 5 / 4) // nor is its own, once it has begun to answer
+		_, _ = io.WriteString(w, "whole")
+	}})
+	slow := g.open("POST /", "Transfer-Encoding: chunked")
+	slow.write("1\r\na\r\n")
+	time.Sleep(timeout * 5 / 4)
+	slow.write("0\r\n\r\n")
+	if got := slow.head().is(200).text(); got != "whole" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestGRPCToAnHTTP1UpstreamIsToldWhatToChange(t *testing.T) {
+	g, _ := scripted(t, func(conn net.Conn) { saying("\x00\x00\x00\x04\x00\x00\x00\x00\x00")(conn); conn.Close() })
+	if got := g.post("/odd", "application/grpc+proto", "").is(502).text(); !strings.Contains(got, "h2c://") {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestClientThatLeavesIsCharged(t *testing.T) {
 	onBothPaths(t, func(t *testing.T, header string) {
 		g := start(t, setup{app: hang, rules: refundingErrors})
@@ -101,7 +132,9 @@ func TestBrokenBodyIsTheClientsFault(t *testing.T) {
 		g := start(t, setup{app: hang, rules: refundingErrors, stall: 300 * time.Millisecond})
 		stalled := g.open("POST /", "Content-Length: 10", header)
 		stalled.write("abc")
-		stalled.head().is(408)
+		if !stalled.head().is(408).Close {
+			t.Error("the rest of the body would be read as a request")
+		}
 		malformed := g.open("POST /", "Transfer-Encoding: chunked", header)
 		malformed.write("3\r\nabc\r\nnot a length\r\n")
 		malformed.head().is(400)

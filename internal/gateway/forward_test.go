@@ -3,14 +3,11 @@ package gateway_test
 import (
 	"bufio"
 	"io"
-	"log/slog"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/weir/weir/internal/gateway"
-	"github.com/weir/weir/internal/testenv"
 )
 
 func TestTargetIsForwardedAsSent(t *testing.T) {
@@ -50,29 +47,6 @@ func TestTargetsThatAreNoPathAreRefused(t *testing.T) {
 	}
 }
 
-func TestHTTP2CannotBreakUpTheRequestLine(t *testing.T) {
-	g := start(t, setup{})
-	client := http.Client{Transport: &http.Transport{Protocols: new(http.Protocols)}}
-	client.Transport.(*http.Transport).Protocols.SetUnencryptedHTTP2(true)
-	request, err := http.NewRequest(http.MethodGet, g.URL(), nil)
-	check(t, err)
-	request.URL.Opaque = "/login HTTP/1.0"
-	response, err := client.Do(request)
-	check(t, err)
-	defer response.Body.Close()
-	reply{t, response}.is(400)
-
-	// Go's client will not send such a host.
-	upstream, _ := gateway.ParseUpstream("http://" + testenv.Addr(t))
-	request = httptest.NewRequest(http.MethodGet, "//health#", nil)
-	request.ProtoMajor, request.Host = 2, "api.test/login?"
-	recorder := httptest.NewRecorder()
-	gateway.New(g.rules, gateway.Config{Upstream: upstream, Timeout: patience, Logger: slog.Default()}).ServeHTTP(recorder, request)
-	if recorder.Code != http.StatusBadRequest || len(g.arrivals()) != 0 {
-		t.Errorf("status %d, and %d arrived", recorder.Code, len(g.arrivals()))
-	}
-}
-
 func TestNothingIsAddedOrDecoded(t *testing.T) {
 	g := start(t, setup{app: func(w http.ResponseWriter, r *http.Request) {
 		w.Header()["Content-Type"] = nil
@@ -96,7 +70,9 @@ func TestNothingIsAddedOrDecoded(t *testing.T) {
 	g.ask("GET /moved").is(302)
 	hinted := g.open("GET /hints")
 	hinted.head().is(103)
-	hinted.head().is(200).has("Content-Type")
+	hinted.head().is(200).has("Content-Type").text()
+	hinted.write("GET /hints HTTP/1.0\r\n\r\n")
+	hinted.head().is(200)
 }
 
 var claims = []string{
@@ -141,6 +117,7 @@ func TestOnlyWebSocketUpgradesPass(t *testing.T) {
 	g := start(t, setup{})
 	for _, headers := range [][]string{
 		{"Upgrade: h2c", "Connection: Upgrade, HTTP2-Settings", "HTTP2-Settings: AAMAAABkAAQAAP__"},
+		{"Upgrade: websoc\u212aet", "Connection: Upgrade"},
 		{"Upgrade: websocket, h2c", "Connection: Upgrade"},
 		{"Upgrade: websocket", "Upgrade: h2c", "Connection: Upgrade"},
 	} {
@@ -186,20 +163,12 @@ func echo(w http.ResponseWriter, r *http.Request) {
 func TestBodiesStreamBothWays(t *testing.T) {
 	for scheme, protocol := range map[string]string{"http": "HTTP/1.1", "h2c": "HTTP/2.0"} {
 		t.Run(scheme, func(t *testing.T) {
-			app := httptest.NewUnstartedServer(http.HandlerFunc(echo))
-			protocols := new(http.Protocols)
-			protocols.SetHTTP1(scheme == "http")
-			protocols.SetUnencryptedHTTP2(scheme == "h2c")
-			app.Config.Protocols = protocols
-			app.Start()
-			t.Cleanup(app.Close)
-			g := start(t, setup{upstream: scheme + "://" + app.Listener.Addr().String()})
+			g := start(t, setup{app: echo, scheme: scheme})
 
 			body, feed := io.Pipe()
 			defer feed.Close()
 			go func() { _, _ = io.WriteString(feed, "one\n") }()
-			client := http.Client{Timeout: patience, Transport: &http.Transport{Protocols: protocols}}
-			response, err := client.Post(g.URL(), "text/plain", body)
+			response, err := clientFor(scheme).Post(g.URL(), "text/plain", body)
 			check(t, err)
 			defer response.Body.Close()
 			events := bufio.NewReader(response.Body)
@@ -213,6 +182,36 @@ func TestBodiesStreamBothWays(t *testing.T) {
 			checkHeader(t, response.Header, "Upstream-Protocol", protocol)
 			checkHeader(t, response.Trailer, "Outcome", "done")
 		})
+	}
+}
+
+func TestAnnouncedTrailersArrive(t *testing.T) {
+	for name, rules := range map[string]string{
+		"streamed":       generous,
+		"held":           "rules: [{name: paced, limit: {rate: 20/s, algorithm: leaky-bucket}}]",
+		"read for a key": "rules: [{name: login, key: 'body:email', trust_key: true, limit: 9/min}]",
+	} {
+		for _, upstream := range []string{"http", "h2c"} {
+			g := start(t, setup{rules: rules, scheme: upstream, app: func(w http.ResponseWriter, r *http.Request) {
+				_, _ = io.Copy(io.Discard, r.Body)
+				_ = r.Trailer.Write(w)
+			}})
+			for _, client := range []string{"http", "h2c", "http"} {
+				request, err := http.NewRequest(http.MethodPost, g.URL(), strings.NewReader(`{"email":"ann"}`))
+				check(t, err)
+				request.Header.Set("Content-Type", "application/json")
+				request.Trailer = http.Header{"Checksum": {"abc"}, "X-Forwarded-For": {"198.51.100.1"}}
+				if client == "http" {
+					request.ContentLength = -1
+				}
+				response, err := clientFor(client).Do(request)
+				check(t, err)
+				if got := (reply{t, response}).is(200).text(); got != "Checksum: abc\r\n" {
+					t.Errorf("%s, from %s to %s: the trailers were %q", name, client, upstream, got)
+				}
+				response.Body.Close()
+			}
+		}
 	}
 }
 

@@ -49,6 +49,7 @@ func ParseUpstream(text string) (*url.URL, error) {
 type gateway struct {
 	rules        *engine.Engine
 	scheme, host string
+	onlyHTTP1    bool
 	limited      http.Handler // the rules, then forward
 	proxy        httputil.ReverseProxy
 	log          *logsample.Log
@@ -57,6 +58,7 @@ type gateway struct {
 // New returns a gateway. The engine's door must be [engine.Proxy].
 func New(rules *engine.Engine, c Config) http.Handler {
 	g := &gateway{rules: rules, scheme: c.Upstream.Scheme, host: c.Upstream.Host, log: logsample.New(c.Logger)}
+	g.onlyHTTP1 = g.scheme == "http"
 	if g.scheme == "h2c" {
 		g.scheme = "http"
 	}
@@ -77,20 +79,14 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodConnect:
 		answer.Refusal{Status: http.StatusNotImplemented, Message: "This gateway opens no CONNECT tunnels."}.Write(w)
 	case !isForwardable(r):
-		answer.Refusal{Status: http.StatusBadRequest, Message: "The request needs a valid host, and a path that begins with / and has no spaces."}.Write(w)
+		answer.Refusal{Status: http.StatusBadRequest, Message: "The request needs a valid method and host, and a path that begins with / and has no spaces."}.Write(w)
 	default:
+		if r.ProtoMajor > 1 {
+			trimValues(r.Header)
+		}
 		dropConnectionOptions(r.Header)
 		g.limited.ServeHTTP(w, r)
 	}
-}
-
-// isForwardable reports whether r's target will mean to the upstream what it
-// means to the rules. HTTP/2 can carry what would break up an HTTP/1 request line.
-func isForwardable(r *http.Request) bool {
-	if r.ProtoMajor > 1 && (strings.Contains(r.RequestURI, " ") || strings.ContainsAny(r.Host, " \t/\\?#@")) {
-		return false
-	}
-	return r.URL.Opaque == "" && r.URL.Path != "*"
 }
 
 func (g *gateway) forward(w http.ResponseWriter, r *http.Request) {
@@ -99,26 +95,27 @@ func (g *gateway) forward(w http.ResponseWriter, r *http.Request) {
 		// to answer. It fails only for HTTP/2, which has no need of it.
 		_ = http.NewResponseController(w).EnableFullDuplex()
 	}
-	if r.Trailer != nil {
-		// ReverseProxy cannot forward trailers, but would copy their map while a
-		// held request's body, read ahead, is filling it.
-		r = r.WithContext(r.Context())
-		r.Trailer = nil
-	}
-	g.proxy.ServeHTTP(untyped{w}, r)
+	g.proxy.ServeHTTP(relay{w, r.ProtoAtLeast(1, 1)}, r)
 }
 
-// untyped keeps net/http from guessing a Content-Type where the upstream sent none.
-type untyped struct{ http.ResponseWriter }
+// A relay writes the upstream's answer. It keeps net/http from guessing a
+// Content-Type where the upstream sent none.
+type relay struct {
+	http.ResponseWriter
+	knows1xx bool // an HTTP/1.0 client, as nginx can be, would take 103 for the answer
+}
 
-func (w untyped) WriteHeader(status int) {
+func (w relay) WriteHeader(status int) {
+	if status < http.StatusOK && !w.knows1xx {
+		return
+	}
 	if h := w.Header(); len(h["Content-Type"]) == 0 {
 		h["Content-Type"] = nil
 	}
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (w untyped) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w relay) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // bufferSize is what ReverseProxy would allocate for every response.
 const bufferSize = 32 << 10

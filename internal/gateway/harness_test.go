@@ -30,6 +30,7 @@ const (
 type setup struct {
 	rules           string
 	app             http.HandlerFunc // by default it answers 200
+	scheme          string           // of app: http (the default) or h2c
 	upstream        string           // a URL, in place of app
 	upstreamTimeout time.Duration
 	stall           time.Duration
@@ -49,7 +50,7 @@ func start(t *testing.T, s setup) *rig {
 	t.Helper()
 	g, logger := &rig{t: t}, slog.New(slog.DiscardHandler)
 	if s.upstream == "" {
-		app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		app := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			g.mu.Lock()
 			g.arrived = append(g.arrived, r.Clone(r.Context()))
 			g.mu.Unlock()
@@ -57,8 +58,10 @@ func start(t *testing.T, s setup) *rig {
 				s.app(w, r)
 			}
 		}))
+		app.Config.Protocols = protocolsOf(s.scheme)
+		app.Start()
 		t.Cleanup(app.Close)
-		s.upstream = app.URL
+		s.upstream = cmp.Or(s.scheme, "http") + "://" + app.Listener.Addr().String()
 	}
 	upstream, err := gateway.ParseUpstream(s.upstream)
 	check(t, err)
@@ -73,6 +76,17 @@ func start(t *testing.T, s setup) *rig {
 	handler := gateway.New(g.rules, gateway.Config{Upstream: upstream, Timeout: cmp.Or(s.upstreamTimeout, time.Minute), Logger: logger})
 	go func() { _ = g.Serve(handler) }()
 	return g
+}
+
+func protocolsOf(scheme string) *http.Protocols {
+	protocols := new(http.Protocols)
+	protocols.SetHTTP1(scheme != "h2c")
+	protocols.SetUnencryptedHTTP2(scheme == "h2c")
+	return protocols
+}
+
+func clientFor(scheme string) *http.Client {
+	return &http.Client{Timeout: patience, Transport: &http.Transport{Protocols: protocolsOf(scheme)}}
 }
 
 func check(t *testing.T, err error) {

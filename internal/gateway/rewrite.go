@@ -10,36 +10,12 @@ import (
 	"strings"
 )
 
-// dropConnectionOptions removes what will not be forwarded, before the rules
-// see it. A client could otherwise show the rules a header and, by naming it in
-// Connection, hide it from the upstream.
-//
-// Of upgrades it keeps only WebSocket. Through another, such as h2c, a client
-// could send any number of requests that nobody counts.
-func dropConnectionOptions(h http.Header) {
-	if upgrade := h["Upgrade"]; len(upgrade) != 1 || !strings.EqualFold(upgrade[0], "websocket") {
-		delete(h, "Upgrade")
-	}
-	for _, line := range h["Connection"] {
-		for name := range strings.SplitSeq(line, ",") {
-			name = strings.TrimSpace(name)
-			if !isConnectionControl(name) {
-				h.Del(name)
-			}
-		}
-	}
-}
-
-// isConnectionControl reports whether ReverseProxy still needs the named header.
-func isConnectionControl(name string) bool {
-	return strings.EqualFold(name, "keep-alive") || strings.EqualFold(name, "upgrade") || strings.EqualFold(name, "te")
-}
-
 func (g *gateway) rewrite(p *httputil.ProxyRequest) {
 	p.Out.Host = cmp.Or(p.In.Host, g.host)
 	p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.User = g.scheme, g.host, nil
 	p.Out.URL.RawQuery = p.In.URL.RawQuery // ReverseProxy drops the pairs that it cannot parse
 	keepPath(p.Out.URL, p.Out.Host)
+	keepTrailers(p)
 	g.setForwarded(p.Out.Header, p.In)
 }
 

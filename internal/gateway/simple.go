@@ -25,13 +25,10 @@ func isSimple(r *http.Request) bool {
 	return r.ContentLength >= 0 && r.ContentLength <= maxSimpleBody && r.Header["Upgrade"] == nil && r.Header["Expect"] == nil
 }
 
-func isRepeatable(r *http.Request) bool {
-	return r.Body == nil && (r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions)
-}
-
 // sendSimple makes the exchange on the caller's goroutine, with the body in the
 // same write as the headers. http.Transport passes each exchange between three
-// goroutines, which costs more than all of the rate limiting.
+// goroutines, which costs more than all of the rate limiting. The messages
+// themselves are still written and parsed by net/http.
 func (t *transport) sendSimple(r *http.Request) (*http.Response, error) {
 	if r.Body != nil {
 		body := make([]byte, r.ContentLength)
@@ -50,7 +47,7 @@ func (t *transport) sendSimple(r *http.Request) (*http.Response, error) {
 		if err == nil || !isRepeatable(r) || conn.in.N < maxResponseHeaderBytes || isTimeout(err) || r.Context().Err() != nil {
 			return response, err
 		}
-		// It closed with no answer, as an upstream may with any idle connection.
+		// It closed with no answer, so a new connection gets one more try.
 	}
 	conn, err := t.pool.dial(r.Context())
 	switch {

@@ -111,14 +111,41 @@ func TestConnectionClosedUnderARequestIsTriedOnceMore(t *testing.T) {
 }
 
 func TestPaymentIsNeverSentTwice(t *testing.T) {
-	var tries atomic.Int64
-	g, _ := scripted(t, func(conn net.Conn) { tries.Add(1); conn.Close() })
-	g.mustBeFine()
-	g.ask("POST /odd").is(502)
-	g.mustBeFine()
-	if g.post("/odd", "text/plain", "pay").is(502); tries.Load() != 2 {
-		t.Errorf("%d tries for two requests", tries.Load())
-	}
+	onBothPaths(t, func(t *testing.T, header string) {
+		var tries atomic.Int64
+		g, _ := scripted(t, func(conn net.Conn) { tries.Add(1); conn.Close() })
+		g.ask("GET /", header).is(200).text()
+		g.ask("POST /odd", header, "Idempotency-Key: 1").is(502)
+		g.ask("GET /", header).is(200).text()
+		if g.post("/odd", "text/plain", "pay", header, "Idempotency-Key: 2").is(502); tries.Load() != 2 {
+			t.Errorf("%d tries for two requests", tries.Load())
+		}
+	})
+}
+
+func TestDroppedRequestIsNotSentDownEveryIdleConnection(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, header string) {
+		const idle = 8
+		var together sync.WaitGroup
+		together.Add(idle)
+		g := start(t, setup{app: func(_ http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/crash" {
+				panic(http.ErrAbortHandler)
+			}
+			together.Done()
+			together.Wait()
+		}})
+		var clients []*wire
+		for range idle {
+			clients = append(clients, g.open("GET /", header))
+		}
+		for _, client := range clients {
+			client.head().is(200)
+		}
+		if g.ask("GET /crash", header).is(502); len(g.arrivals()) > idle+2 {
+			t.Errorf("one request arrived %d times", len(g.arrivals())-idle)
+		}
+	})
 }
 
 func TestBodiesOfEverySizeArriveWhole(t *testing.T) {

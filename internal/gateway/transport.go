@@ -3,10 +3,14 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"io"
+	"errors"
+	"fmt"
+	"math"
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"net/url"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -30,7 +34,8 @@ type transport struct {
 
 func newTransport(c Config) *transport {
 	dialer := &net.Dialer{Timeout: min(c.Timeout, maxConnectTime)}
-	t := &transport{timeout: c.Timeout, Transport: http.Transport{ // with no Proxy, so HTTP_PROXY diverts nothing
+	t := &transport{timeout: c.Timeout, Transport: http.Transport{
+		Proxy: limitRepeats, // and so HTTP_PROXY diverts nothing
 		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
 			conn, err := dialer.DialContext(ctx, network, addr)
 			if err != nil {
@@ -69,59 +74,70 @@ func (e uploadError) Unwrap() error    { return e.error }
 // RoundTrip changes r, which ReverseProxy has made for this one call, along
 // with its trace.
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	var body *upload
-	if r.Body != nil {
-		body = &upload{ReadCloser: r.Body}
-		r.Body = body
-	}
 	if t.pool != nil && isSimple(r) {
 		return t.sendSimple(r)
 	}
+	a := new(attempts)
+	ctx, giveUp := context.WithCancelCause(context.WithValue(r.Context(), attemptsKey{}, a)) // it ends with r's
+	trace := httptrace.ContextClientTrace(ctx)
+	trace.GotConn = func(httptrace.GotConnInfo) { a.connected.Store(true) }
+	trace.WroteHeaders = func() { a.sent.Add(1) }
 
-	// A failure to dial does not prove that nothing was sent: net/http dials
-	// again after a connection dies with the request on it.
-	var connected atomic.Bool
-	httptrace.ContextClientTrace(r.Context()).GotConn = func(httptrace.GotConnInfo) { connected.Store(true) }
-	response, err := t.Transport.RoundTrip(r)
-	switch {
-	case err == nil:
+	var body *upload
+	if r.Body != nil {
+		// HTTP/2 can stall a body through flow control, where no write deadline sees it.
+		var answered atomic.Bool
+		defer answered.Store(true)
+		body = &upload{ReadCloser: r.Body, patience: t.timeout, untaken: time.AfterFunc(math.MaxInt64, func() {
+			if !answered.Load() {
+				giveUp(errUntaken)
+			}
+		})}
+		context.AfterFunc(ctx, func() { body.untaken.Stop() })
+		r.Body = body
+	}
+
+	response, err := t.Transport.RoundTrip(r.WithContext(ctx))
+	if err == nil {
 		return response, nil
+	}
+	giveUp(err)
+	switch {
 	case body != nil && body.failure.Load() != nil:
 		return nil, *body.failure.Load()
-	case !connected.Load():
+	case !a.connected.Load():
 		return nil, unreachedError{err}
 	}
-	return nil, err
+	return nil, context.Cause(ctx)
 }
 
-// An upload is a request's body that remembers how it ended.
-type upload struct {
-	io.ReadCloser
-	complete atomic.Bool
-	failure  atomic.Pointer[uploadError]
+var (
+	errUntaken = fmt.Errorf("waiting for it to take the request: %w", os.ErrDeadlineExceeded)
+	errDropped = errors.New("it closed the connection without an answer")
+)
+
+// attempts are those that http.Transport has made at one request. Its final error
+// does not tell: a failure to dial may follow a connection that died in use.
+type attempts struct {
+	connected atomic.Bool
+	sent      atomic.Int32
 }
 
-func (u *upload) Read(p []byte) (int, error) {
-	n, err := u.ReadCloser.Read(p)
-	if err == io.EOF {
-		u.complete.Store(true)
-	} else if err != nil {
-		u.failure.Store(&uploadError{err})
+type attemptsKey struct{}
+
+// limitRepeats stands in for a choice of proxy, the one hook that can stop an
+// attempt. Left to itself, http.Transport sends a request that the upstream drops
+// down every idle connection in turn, though it was counted once.
+func limitRepeats(r *http.Request) (*url.URL, error) {
+	sent := r.Context().Value(attemptsKey{}).(*attempts).sent.Load()
+	if sent > 1 || sent == 1 && !isRepeatable(r) {
+		return nil, errDropped
 	}
-	return n, err
+	return nil, nil
 }
 
-// closeIfUploading ends the client's connection after an answer that began
-// before its body ended, since the rest of that body may never be read.
-func closeIfUploading(response *http.Response) error {
-	if response.StatusCode != http.StatusSwitchingProtocols {
-		closeAfterAnswer(response.Header, response.Request)
-	}
-	return nil
-}
-
-func closeAfterAnswer(h http.Header, outbound *http.Request) {
-	if body, ok := outbound.Body.(*upload); ok && outbound.ProtoMajor == 1 && !body.complete.Load() {
-		h.Set("Connection", "close")
-	}
+// isRepeatable reports whether r may be sent a second time if its connection
+// closes with no answer, as an upstream may close any idle one.
+func isRepeatable(r *http.Request) bool {
+	return r.Body == nil && (r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions)
 }

@@ -90,6 +90,18 @@ type guardedStream struct {
 	stall   time.Duration
 }
 
+// WriteHeader keeps a client from crashing the process. net/http encodes a 1xx
+// straight from the handler's header map, and may still be doing so after a reset
+// of the stream has let the handler go on. It makes a copy only if it has a
+// Content-Length to leave out.
+func (s *guardedStream) WriteHeader(status int) {
+	if h := s.Header(); status < http.StatusOK && h["Content-Length"] == nil {
+		h["Content-Length"] = nil
+		defer delete(h, "Content-Length")
+	}
+	s.ResponseWriter.WriteHeader(status)
+}
+
 func (s *guardedStream) Write(p []byte) (int, error) {
 	s.arm()
 	defer s.disarm()
