@@ -74,7 +74,7 @@ rules:
 }
 
 func TestExpressMiddlewareExample(t *testing.T) {
-	service := startWeir(t, "serve", "--config", expressExample+"weir.yaml", "--no-forward-auth", "--api-token", token)
+	service := startWeir(t, "serve", "--config", expressExample+"weir.yaml", "--api-token", token)
 	app := startNode(t, expressExample+"app.js", "WEIR_URL="+service.url, "WEIR_API_TOKEN="+token)
 	get(t, app).is(t, 200, "Hello").has(t, "X-RateLimit-Remaining", "599")
 	for range 7 {

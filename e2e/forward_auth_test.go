@@ -94,7 +94,8 @@ exempt: {paths: [/health]}
 rules:
   - {name: login, match: {methods: [POST], path: /login, host: 127.0.0.1}, limit: 1/min}
   - {name: api, match: {path: /api/*}, key: 'header:X-API-Key', trust_key: true, limit: 2/min}
-  - {name: closed, match: {path: /closed}, limit: 0/min}`
+  - {name: closed, match: {path: /closed}, limit: 0/min}
+  - {name: unfit, match: {path: /unfit}, limit: 9/min, refund_on: 204}`
 
 func TestShippedConfigsAdmitThenRefuse(t *testing.T) {
 	forEachFront(t, func(t *testing.T, start func(*testing.T, front)) {
@@ -125,12 +126,27 @@ func TestShippedConfigsAdmitThenRefuse(t *testing.T) {
 		get(t, url+"/api/x", "X-API-Key: b").is(t, 200)
 		get(t, url+"/api/x", "X-API-Key: c", "X-API-Key: d").is(t, 400)
 		get(t, url+"/closed").is(t, 429)
+		if why := get(t, url+"/unfit").is(t, 500).body; !strings.Contains(why, "sees no response") {
+			service.awaitLog("weir validate --forward-auth", 1)
+		}
 
 		service.Kill()
 		if status := get(t, url+"/api/x").status; status < 500 {
 			t.Errorf("with Weir down the status is %d", status)
 		}
 	})
+}
+
+func TestRuleThatForwardAuthCannotApplyIsReportedAtReload(t *testing.T) {
+	const fit, unfit = "rules: [{name: all, limit: 9/min}]", "rules: [{name: all, limit: 9/min, refund_on: 204}]"
+	config := saveFile(t, "weir.yaml", fit)
+	lenient, strict := startWeir(t, "serve", "--config", config), startWeir(t, "serve", "--config", config, "--forward-auth", "--admin", "127.0.0.1:0")
+	must(t, os.WriteFile(config, []byte(unfit), 0o644))
+	lenient.awaitLog("JSON API only", 1)
+	strict.WaitFor("the reload to be rejected", func() bool {
+		return strings.Contains(get(t, strict.adminURL+"/metrics").body, "weir_rules_stale 1")
+	})
+	strict.awaitLog("sees no response", 1)
 }
 
 func TestShippedConfigsSendTheTokenToWeirAlone(t *testing.T) {

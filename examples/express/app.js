@@ -1,6 +1,6 @@
 // A login that allows each account five wrong passwords a minute. Run:
 //
-//   weir serve --config weir.yaml --no-forward-auth
+//   weir serve --config weir.yaml
 //   npm ci && node app.js
 import express from "express";
 import { limit } from "./weir.js";

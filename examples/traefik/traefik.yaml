@@ -1,6 +1,6 @@
 # Traefik asks Weir about each request. In this directory, run:
 #
-#   weir serve --limit 100/min
+#   weir serve --forward-auth --limit 100/min
 #   traefik --configFile traefik.yaml
 
 global:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/weir/weir"
@@ -126,7 +127,7 @@ func (a *admin) keyEndpoint(act func(ctx context.Context, ids []string) (Report,
 func refusalFor(err error) answer.Refusal {
 	refusal := jsonapi.Refusal(err)
 	if _, ok := errors.AsType[*engine.BadRequest](err); !ok {
-		refusal.Message = err.Error()
+		refusal.Message = strings.TrimPrefix(err.Error(), "weir: ")
 	}
 	return refusal
 }

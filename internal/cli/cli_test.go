@@ -59,7 +59,7 @@ func TestStatusesAndMessages(t *testing.T) {
 		{"validate " + typo, 1, "weir.yaml:3:"},
 		{"validate " + good + ".missing", 1, "no such file"},
 		{"validate " + byBody, 0, "2 rules"},
-		{"validate --for serve " + byBody, 1, "sees no body"},
+		{"validate --forward-auth " + byBody, 1, "sees no body"},
 		{"validate", 2, "<file>"},
 
 		{proxy + "--limit 100/min --algorithm sliding-window-log --memory 1MB", 0, "stopped"},
@@ -90,8 +90,8 @@ func TestStatusesAndMessages(t *testing.T) {
 		{serve + "--store memcached://" + free, 2, "redis://"},
 		{serve + "--tls-cert cert.pem", 2, "--tls-key"},
 		{serve + "--tls-cert " + good + " --tls-key " + good, 1, "cannot use certificate"},
-		{"serve --config " + byBody, 1, "--no-forward-auth"},
-		{"serve --no-forward-auth --config " + byBody, 0, "stopped"},
+		{"serve --config " + byBody, 0, "JSON API only"},
+		{"serve --forward-auth --config " + byBody, 1, "weir.yaml:3:"},
 
 		{"key show 192.0.2.1", 2, "--admin"},
 		{"key show 192.0.2.1 --admin 9090", 2, "host and port"},

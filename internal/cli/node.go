@@ -3,11 +3,13 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/weir/weir"
@@ -16,6 +18,7 @@ import (
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/heapfloor"
 	"github.com/weir/weir/internal/monitor"
+	"github.com/weir/weir/internal/rulefile"
 	"github.com/weir/weir/internal/server"
 )
 
@@ -23,6 +26,7 @@ import (
 // store, a listener, and perhaps an admin listener.
 type node struct {
 	flags       *nodeFlags
+	door        engine.Door
 	logger      *slog.Logger
 	monitor     *monitor.Monitor
 	rules       *engine.Engine
@@ -37,28 +41,40 @@ func openNode(ctx context.Context, con *console, f *nodeFlags, door engine.Door,
 	if err := f.check(); err != nil {
 		return nil, err
 	}
-	n := &node{flags: f, logger: f.logger(con.err)}
+	n := &node{flags: f, door: door, logger: f.logger(con.err)}
 	n.monitor = monitor.New(n.logger)
 	store, closeStore, err := f.open(ctx, n.logger)
 	if err != nil {
 		return nil, err
 	}
 	n.closeStore = closeStore
-	if n.rules, err = load(n.engineOptions(door, store)); err == nil {
+	options := n.engineOptions(store)
+	if n.rules, err = load(options); err == nil {
 		err = n.listen()
 	}
 	if err != nil {
 		n.close()
 		return nil, err
 	}
+	if f.Store != "" {
+		probe(ctx, store, options.Limiter)
+	}
 	return n, nil
 }
 
-func (n *node) engineOptions(door engine.Door, store weir.Store) engine.Options {
+// probe makes a store that is down at start-up show in the log and the metrics
+// now, rather than at the first request. Limiters on one store share its outages.
+func probe(ctx context.Context, store weir.Store, options []weir.Option) {
+	if limiter, err := weir.New("probe", weir.PerMinute(1), append(slices.Clip(options), weir.WithStore(store))...); err == nil {
+		_, _ = limiter.Peek(ctx, "")
+	}
+}
+
+func (n *node) engineOptions(store weir.Store) engine.Options {
 	f := n.flags
 	o := engine.Options{
-		Door: door, Store: store, TrustedProxies: f.TrustedProxies,
-		Observe: n.monitor.Decided, OnReload: n.monitor.Reloaded, Logger: n.logger,
+		Door: n.door, Store: store, TrustedProxies: f.TrustedProxies,
+		Observe: n.monitor.Decided, OnReload: n.reloaded, Logger: n.logger,
 	}
 	if f.Store != "" {
 		o.Limiter = []weir.Option{
@@ -67,6 +83,23 @@ func (n *node) engineOptions(door engine.Door, store weir.Store) engine.Options 
 		}
 	}
 	return o
+}
+
+func (n *node) reloaded(err error) {
+	if n.monitor.Reloaded(err); err == nil {
+		n.warnOfUnfitRules()
+	}
+}
+
+// warnOfUnfitRules names the rules of a decision service that only its JSON API can apply.
+func (n *node) warnOfUnfitRules() {
+	if n.door != engine.Service {
+		return
+	}
+	problems, _ := errors.AsType[rulefile.Problems](engine.Unfit(n.rules.File(), engine.ForwardAuth))
+	for _, p := range problems {
+		n.logger.Warn("a rule works in the JSON API only: forward auth answers 500 to requests that match it", "line", p.Line, "reason", p.Message)
+	}
 }
 
 func (n *node) listen() (err error) {
@@ -107,6 +140,7 @@ func (n *node) serve(ctx context.Context, handler http.Handler) error {
 	defer signal.Stop(hangups)
 
 	heapfloor.Raise()
+	n.warnOfUnfitRules()
 	failed := make(chan error, 2)
 	go func() { failed <- n.public.Serve(handler) }()
 	announcement := []slog.Attr{slog.String("url", n.public.URL())}

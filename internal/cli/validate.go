@@ -10,15 +10,13 @@ import (
 
 type validateCommand struct {
 	File string `arg:"" help:"The rules file."`
-	For  string `enum:"proxy,serve,json" default:"proxy" help:"Where it will be used: proxy, serve, or json for \"serve --no-forward-auth\"."`
+	doorFlag
 }
-
-var doors = map[string]engine.Door{"proxy": engine.Proxy, "serve": engine.ForwardAuth, "json": engine.Service}
 
 func (c *validateCommand) Run(con *console) error {
 	file, err := rulefile.Load(c.File)
 	if err == nil {
-		_, err = engine.New(file, engine.Options{Door: doors[c.For]})
+		_, err = engine.New(file, engine.Options{Door: c.door()})
 	}
 	if err != nil {
 		return err

@@ -29,10 +29,7 @@ const (
 func (s *Service) authEndpoint(bareStatus int) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if fault := s.checkProxy(r); fault != "" {
-			// The client is not to blame, and nginx shows nobody the body.
-			if logger := s.log.Sample(fault); logger != nil {
-				logger.Error("forward auth is set up wrongly", "reason", fault)
-			}
+			s.logFault(fault)
 			answer.Refusal{Status: http.StatusInternalServerError, Message: fault}.Write(w)
 			return
 		}
@@ -45,15 +42,21 @@ func (s *Service) authEndpoint(bareStatus int) http.Handler {
 		}
 		if s.rules.Answer(w, r, &question, bareStatus) {
 			w.WriteHeader(http.StatusNoContent)
+		} else if w.Header().Get(engine.StatusHeader) == "500" {
+			s.logFault("A request matched a rule that only the JSON API can apply. Run weir validate --forward-auth to see which.")
 		}
 	})
 }
 
+// logFault tells the operator, since the client is not to blame and nginx shows nobody the body.
+func (s *Service) logFault(reason string) {
+	if logger := s.log.Sample(reason); logger != nil {
+		logger.Error("forward auth is set up wrongly", "reason", reason)
+	}
+}
+
 // checkProxy says what is wrong with the way that a proxy asks, if anything.
 func (s *Service) checkProxy(r *http.Request) (fault string) {
-	if !s.ForwardAuth {
-		return "Forward auth is switched off by --no-forward-auth."
-	}
 	if refusal := s.Guard.Check(r, r.Header.Get(tokenHeader)); refusal != nil {
 		return refusal.Message + " A proxy sends the token as " + tokenHeader + "."
 	}

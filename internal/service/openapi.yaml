@@ -114,7 +114,7 @@ paths:
             Weir-Status:
               description: The status that the client should get.
               required: true
-              schema: {type: integer, enum: [400, 429, 503]}
+              schema: {type: integer, enum: [400, 429, 500, 503]}
             Retry-After: {$ref: "#/components/headers/RetryAfter"}
         "500": {$ref: "#/components/responses/Misconfigured"}
 
@@ -151,7 +151,7 @@ components:
 
   headers:
     RetryAfter:
-      description: Seconds, rounded up. Absent if the cost can never fit.
+      description: Seconds, rounded up. For a cost that can never fit, the limit's window.
       schema: {type: integer, minimum: 1}
 
   requestBodies:
@@ -186,7 +186,7 @@ components:
       description: The body is over 65,536 bytes.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Misconfigured:
-      description: The proxy left out a header or the token. Nothing was charged.
+      description: The proxy left out a header or the token, or a matching rule needs a body or a response. Nothing was charged.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Unavailable:
       description: The store is failing, and this call cannot do without it.

@@ -19,9 +19,8 @@ var openAPI []byte
 
 // Config describes a Service.
 type Config struct {
-	Guard       *access.Guard
-	ForwardAuth bool // if set, the engine's door must be [engine.ForwardAuth]
-	Logger      *slog.Logger
+	Guard  *access.Guard
+	Logger *slog.Logger
 }
 
 // A Service answers at its paths, each spelled exactly.

@@ -36,11 +36,11 @@ func start(t *testing.T, rules, token string) rig {
 		t.Fatal(err)
 	}
 	logger := slog.New(slog.DiscardHandler)
-	e, err := engine.New(file, engine.Options{Door: engine.ForwardAuth, Logger: logger})
+	e, err := engine.New(file, engine.Options{Door: engine.Service, Logger: logger})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return rig{t, service.New(e, service.Config{Guard: access.NewGuard("--api-token", token, true), ForwardAuth: true, Logger: logger})}
+	return rig{t, service.New(e, service.Config{Guard: access.NewGuard("--api-token", token, true), Logger: logger})}
 }
 
 // expect sends r, and checks the status and that the body has each of the texts.
@@ -204,7 +204,11 @@ func TestForwardAuthIsGuarded(t *testing.T) {
 	locked.expect(r, 500, "Weir-Token")
 	r.Header.Set("Weir-Token", token)
 	locked.expect(r, 204)
+}
 
-	locked.ForwardAuth = false
-	locked.expect(r, 500, "--no-forward-auth")
+func TestRuleThatNeedsABodyWorksInJSONAndFailsInForwardAuth(t *testing.T) {
+	s := start(t, "rules: [{name: all, limit: 9/min}, {name: login, match: {path: /login}, key: 'body:email', limit: 1/min}]", "")
+	s.expect(post("/v1/allow", checks(`{"rule":"login","key":"ann"}`)), 200)
+	s.expect(asking("/", "192.0.2.1"), 204)
+	s.expect(asking("/login", "192.0.2.1"), 500, "sees no body")
 }
