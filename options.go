@@ -41,8 +41,9 @@ func WithBan(d time.Duration) Option { return func(c *config) { c.ban = d } }
 // WithFailurePolicy says what to do while a shared store fails. The default is [FailLocal].
 func WithFailurePolicy(p FailurePolicy) Option { return func(c *config) { c.policy = p } }
 
-// WithNodes says how many processes share the store. Under [FailLocal], each
-// then holds a key to its share of the limit, rounded down.
+// WithNodes says how many processes share the store. Under [FailLocal], each then
+// holds a key to its share of the limit, rounded down, through an outage and for
+// one window after it, or 15 minutes if that is less.
 func WithNodes(n int) Option { return func(c *config) { c.nodes = n } }
 
 // WithTimeout says how long a shared store may take before it counts as

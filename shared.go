@@ -128,7 +128,7 @@ func (k *link) correct(ctx context.Context, kind OpKind, claims []claim) error {
 	if o := k.outage.Load(); o != nil {
 		err = o.err
 	} else if kind == OpReset {
-		if err = k.call(ctx, kind, claims); err == nil && claims[0].limiter.policy == FailLocal && k.distrusts(&claims[0]) {
+		if err = k.call(ctx, kind, claims); err == nil && claims[0].limiter.policy == FailLocal {
 			err = k.call(ctx, OpTake, resetNotice(&claims[0]))
 		}
 	} else {

@@ -28,6 +28,15 @@ func (k *link) distrusts(c *claim) bool {
 	return now < max(full.expires, recovered+c.quota.window) || now < marked && k.onMark(OpPeek, c, 0).Banned
 }
 
+// longestShare bounds how long after an outage a node keeps to its share, or a
+// moment's outage would divide a monthly quota for a month.
+const longestShare = 15 * time.Minute
+
+// divides reports whether this node must keep to its share of a distrusted claim.
+func (k *link) divides() bool {
+	return k.outage.Load() != nil || steadyClock() < k.recoveredAt.Load()+longestShare.Microseconds()
+}
+
 // mark distrusts the store about one key for d: a ban or a debt that the store
 // has missed can outlast the window.
 func (k *link) mark(c *claim, d time.Duration) {
@@ -54,7 +63,7 @@ func (k *link) onMark(kind OpKind, c *claim, span int64) Decision {
 func (k *link) guard(ctx context.Context, kind OpKind, claims []claim) (guard []claim, passed bool) {
 	for i := range claims {
 		if c := &claims[i]; c.limiter.policy == FailLocal && k.distrusts(c) {
-			guard = append(guard, c.asLocal(true))
+			guard = append(guard, c.asLocal(k.divides()))
 		}
 	}
 	if len(guard) == 0 {

@@ -52,7 +52,7 @@ func TestAResetReachesANodeThatIsRecovering(t *testing.T) {
 	withStore(t, func(t *testing.T, store *mapStore) {
 		ban := weir.WithBan(time.Hour)
 		s, operator := on(t, store, weir.PerDay(5), ban), on(t, otherNode{store}, weir.PerDay(5), ban)
-		blip(store, s, operator)
+		blip(store, s)
 		for range 2 {
 			s.passes(5)
 			time.Sleep(time.Minute)
@@ -69,6 +69,17 @@ func TestGoingOverAShareStartsNoBan(t *testing.T) {
 		blip(store, s)
 		s.passes(3)
 		expect(t, "banned", s.peek().Banned, false)
+	})
+}
+
+func TestAMomentsOutageDoesNotDivideAMonth(t *testing.T) {
+	withStore(t, func(t *testing.T, store *mapStore) {
+		s := on(t, store, weir.Limit{Count: 20, Calendar: weir.CalendarMonth}, weir.WithNodes(2))
+		blip(store, s)
+		s.passes(10)
+		s.refusedFor(15 * time.Minute)
+		time.Sleep(15 * time.Minute)
+		s.passes(10)
 	})
 }
 

@@ -78,6 +78,10 @@ func (k *link) decideLocally(kind OpKind, local []claim) {
 			c.decision.Never = false
 			c.decision.refuseDegraded()
 		}
+		// What only the share refuses may pass once the share ends.
+		if d := &c.decision; !d.Banned && c.cost <= c.limiter.quota.capacity-d.Used {
+			d.RetryAfter = min(d.RetryAfter, longestShare)
+		}
 	}
 }
 
@@ -103,7 +107,7 @@ func (k *link) correctLocally(kind OpKind, claims []claim, storeMissedIt bool) {
 		if c.limiter.policy != FailLocal {
 			continue
 		}
-		local := [...]claim{c.asLocal(storeMissedIt || k.distrusts(c))}
+		local := [...]claim{c.asLocal(storeMissedIt || k.distrusts(c) && k.divides())}
 		decideInMemory(kind, local[:])
 		if kind == OpReset {
 			k.unmark(c)
@@ -129,7 +133,7 @@ func (k *link) noteAdmission(claims, guard []claim) {
 		}
 		// If an outage began meanwhile, others may have used up the local quota.
 		late := k.distrusts(c)
-		local := [...]claim{c.asLocal(late)}
+		local := [...]claim{c.asLocal(late && k.divides())}
 		if local[0].ban = 0; !late {
 			decideInMemory(opRecord, local[:])
 		} else if k.decideLocally(OpTake, local[:]); !local[0].decision.Allowed {
