@@ -83,6 +83,7 @@ func TestStatusesAndMessages(t *testing.T) {
 		{serve + "--api-token short", 2, "16 or more"},
 		{serve + "--admin-token short", 2, "16 or more"},
 		{serve + "--trusted-proxies 10.0.0.0/33", 2, "10.0.0.0/33"},
+		{serve + "--trusted-proxies 0.0.0.0/0", 2, "every address"},
 		{serve + "--memory lots", 2, "64MiB"},
 		{serve + "--memory 256", 2, "64 KiB"},
 		{serve + "--nodes 3", 2, "add --store"},

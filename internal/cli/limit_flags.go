@@ -54,5 +54,9 @@ func (f *limitFlags) engine(o engine.Options) (*engine.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return engine.New(rulefile.Single(limit), o)
+	rules, err := engine.New(rulefile.Single(limit), o)
+	if err != nil {
+		return nil, usageError{err} // it was given nothing but flags
+	}
+	return rules, nil
 }

@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"math"
 	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -78,43 +75,28 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return t.sendSimple(r)
 	}
 	a := new(attempts)
-	ctx, giveUp := context.WithCancelCause(context.WithValue(r.Context(), attemptsKey{}, a)) // it ends with r's
+	ctx := context.WithValue(r.Context(), attemptsKey{}, a)
 	trace := httptrace.ContextClientTrace(ctx)
 	trace.GotConn = func(httptrace.GotConnInfo) { a.connected.Store(true) }
 	trace.WroteHeaders = func() { a.sent.Add(1) }
-
 	var body *upload
 	if r.Body != nil {
-		// HTTP/2 can stall a body through flow control, where no write deadline sees it.
-		var answered atomic.Bool
-		defer answered.Store(true)
-		body = &upload{ReadCloser: r.Body, patience: t.timeout, untaken: time.AfterFunc(math.MaxInt64, func() {
-			if !answered.Load() {
-				giveUp(errUntaken)
-			}
-		})}
-		context.AfterFunc(ctx, func() { body.untaken.Stop() })
+		ctx, body = watchUpload(ctx, r.Body, t.timeout)
+		defer body.stopWatching()
 		r.Body = body
 	}
 
 	response, err := t.Transport.RoundTrip(r.WithContext(ctx))
-	if err == nil {
-		return response, nil
-	}
-	giveUp(err)
 	switch {
+	case err == nil:
+		return response, nil
 	case body != nil && body.failure.Load() != nil:
 		return nil, *body.failure.Load()
 	case !a.connected.Load():
 		return nil, unreachedError{err}
 	}
-	return nil, context.Cause(ctx)
+	return nil, cmp.Or(context.Cause(ctx), err)
 }
-
-var (
-	errUntaken = fmt.Errorf("waiting for it to take the request: %w", os.ErrDeadlineExceeded)
-	errDropped = errors.New("it closed the connection without an answer")
-)
 
 // attempts are those that http.Transport has made at one request. Its final error
 // does not tell: a failure to dial may follow a connection that died in use.
@@ -131,7 +113,7 @@ type attemptsKey struct{}
 func limitRepeats(r *http.Request) (*url.URL, error) {
 	sent := r.Context().Value(attemptsKey{}).(*attempts).sent.Load()
 	if sent > 1 || sent == 1 && !isRepeatable(r) {
-		return nil, errDropped
+		return nil, errors.New("it closed the connection without an answer")
 	}
 	return nil, nil
 }

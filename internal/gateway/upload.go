@@ -1,20 +1,47 @@
 package gateway
 
 import (
+	"context"
+	"fmt"
 	"io"
+	"math"
 	"net/http"
-	"net/http/httputil"
+	"os"
 	"sync/atomic"
 	"time"
 )
 
+var errUntaken = fmt.Errorf("waiting for it to take the request: %w", os.ErrDeadlineExceeded)
+
 // An upload is a request's body that remembers how it ended.
 type upload struct {
 	io.ReadCloser
-	untaken  *time.Timer // runs while the upstream, rather than the client, is awaited
-	patience time.Duration
 	complete atomic.Bool
 	failure  atomic.Pointer[uploadError]
+
+	patience time.Duration
+	untaken  *time.Timer // runs while the upstream, rather than the client, is awaited
+	giveUp   context.CancelCauseFunc
+	answered atomic.Bool
+}
+
+// watchUpload returns a context that also ends if the upstream stops taking the
+// body. HTTP/2 can do so through flow control, where no write deadline sees it.
+func watchUpload(ctx context.Context, body io.ReadCloser, patience time.Duration) (context.Context, *upload) {
+	u := &upload{ReadCloser: body, patience: patience}
+	ctx, u.giveUp = context.WithCancelCause(ctx)
+	u.untaken = time.AfterFunc(math.MaxInt64, func() { // the first read sets it
+		if !u.answered.Load() {
+			u.giveUp(errUntaken)
+		}
+	})
+	return ctx, u
+}
+
+// stopWatching lets an upstream that has begun to answer take its time.
+func (u *upload) stopWatching() {
+	u.answered.Store(true)
+	u.untaken.Stop()
 }
 
 func (u *upload) Read(p []byte) (int, error) {
@@ -25,7 +52,9 @@ func (u *upload) Read(p []byte) (int, error) {
 	} else if err != nil {
 		u.failure.Store(&uploadError{err})
 	}
-	u.untaken.Reset(u.patience)
+	if !u.answered.Load() {
+		u.untaken.Reset(u.patience)
+	}
 	return n, err
 }
 
@@ -47,33 +76,4 @@ func closeAfterAnswer(h http.Header, r *http.Request) {
 	if r.ProtoMajor == 1 {
 		h.Set("Connection", "close")
 	}
-}
-
-// keepTrailers forwards the trailers that the client announced. ReverseProxy
-// copies only their names, since the values have yet to arrive.
-func keepTrailers(p *httputil.ProxyRequest) {
-	for name := range p.Out.Trailer {
-		if !isToken(name) || isForwarding(name) || name == "Forwarded" {
-			delete(p.Out.Trailer, name)
-		}
-	}
-	if len(p.Out.Trailer) > 0 && p.Out.Body != nil {
-		p.Out.ContentLength, p.Out.TransferEncoding = -1, []string{"chunked"} // HTTP/1 has no other place for them
-		p.Out.Body = &trailedBody{ReadCloser: p.Out.Body, in: p.In.Trailer, out: p.Out.Trailer}
-	}
-}
-
-type trailedBody struct {
-	io.ReadCloser
-	in, out http.Header
-}
-
-func (b *trailedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if err == io.EOF {
-		for name := range b.out {
-			b.out[name] = b.in[name]
-		}
-	}
-	return n, err
 }

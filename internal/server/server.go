@@ -52,11 +52,14 @@ func Listen(c Config) (*Server, error) {
 	s := &Server{listener: &listener{Listener: tcp, stall: c.Timeouts.Stall}, abort: abort}
 	s.http = &http.Server{
 		ReadHeaderTimeout: c.Timeouts.Header,
-		IdleTimeout:       c.Timeouts.Idle,
-		MaxHeaderBytes:    MaxHeaderBytes,
-		BaseContext:       func(net.Listener) context.Context { return requests },
-		ErrorLog:          logsample.New(c.Logger).Standard(),
-		Protocols:         new(http.Protocols),
+		// This bounds the bodies that net/http reads with no handler, as after a 417.
+		// For every other, the stallGuard replaces it.
+		ReadTimeout:    c.Timeouts.Header + c.Timeouts.Stall,
+		IdleTimeout:    c.Timeouts.Idle,
+		MaxHeaderBytes: MaxHeaderBytes,
+		BaseContext:    func(net.Listener) context.Context { return requests },
+		ErrorLog:       logsample.New(c.Logger).Standard(),
+		Protocols:      new(http.Protocols),
 	}
 	s.http.Protocols.SetHTTP1(true)
 	s.http.Protocols.SetHTTP2(true)

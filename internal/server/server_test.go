@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -89,6 +90,7 @@ func ignore(http.ResponseWriter, *http.Request) {}
 
 func TestSilentClientsAreDisconnected(t *testing.T) {
 	const upload = "POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 10\r\n\r\nabc"
+	brief := server.Timeouts{Header: short, Stall: short, Idle: short}
 	for name, c := range map[string]struct {
 		timeouts server.Timeouts
 		sends    string
@@ -97,6 +99,8 @@ func TestSilentClientsAreDisconnected(t *testing.T) {
 		"in the headers":         {server.Timeouts{Header: short, Stall: long, Idle: long}, "GET / HTTP/1.1\r\n", ignore},
 		"between requests":       {server.Timeouts{Header: long, Stall: long, Idle: short}, "GET / HTTP/1.1\r\nHost: x\r\n\r\n", ignore},
 		"in a body nobody reads": {stallAfter(short), upload, ignore},
+		"after a failed Expect":  {brief, strings.Replace(upload, "Host:", "Expect: more\r\nHost:", 1), ignore},
+		"after OPTIONS *":        {brief, strings.Replace(upload, "POST /", "OPTIONS *", 1), ignore},
 		"in a body whose reader outlives the handler": {stallAfter(long), upload, func(w http.ResponseWriter, r *http.Request) {
 			_ = http.NewResponseController(w).EnableFullDuplex()
 			w.Header().Set("Connection", "close")
@@ -149,6 +153,39 @@ func TestClientThatTakesNothingFailsTheWrite(t *testing.T) {
 		defer response.Body.Close()
 		if awaitError(t, errs) == nil {
 			t.Fatal("256 MiB went to a client that read none of it")
+		}
+	})
+}
+
+func TestStreamsOutlastEveryTimeout(t *testing.T) {
+	const timeout = 5 * short
+	forEachProtocol(t, func(t *testing.T, client *http.Client) {
+		s := start(t, server.Timeouts{Header: timeout, Stall: timeout, Idle: timeout}, func(w http.ResponseWriter, r *http.Request) {
+			n, _ := io.Copy(io.Discard, r.Body)
+			if n == 0 {
+				time.Sleep(3 * timeout)
+			}
+			if r.Context().Err() == nil {
+				fmt.Fprint(w, n)
+			}
+		})
+		slow, feed := io.Pipe()
+		go func() {
+			defer feed.Close()
+			for range 30 {
+				_, _ = io.WriteString(feed, "a")
+				time.Sleep(timeout / 10)
+			}
+		}()
+		for want, body := range map[string]io.Reader{"0": nil, "30": slow} {
+			response, err := client.Post(s.URL(), "text/plain", body)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got, err := io.ReadAll(response.Body); string(got) != want || err != nil {
+				t.Errorf("got %q, %v; want %s", got, err, want)
+			}
+			response.Body.Close()
 		}
 	})
 }
