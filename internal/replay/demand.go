@@ -7,7 +7,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/plain"
-	"github.com/weir/weir/internal/trailing"
 )
 
 // listedClients is how many of the busiest keys are listed, and of the most refused.
@@ -17,17 +16,12 @@ const listedClients = 10
 type demand struct {
 	windows []window
 	keys    []keyDemand
-	counts  []peakCount // for each key, one for each window
+	needs   []need // for each key, one for each window
 }
 
 type keyDemand struct {
 	id       string
 	requests int64
-}
-
-type peakCount struct {
-	trailing.Count
-	peak int64
 }
 
 func newDemand(limits []weir.Limit) *demand {
@@ -38,23 +32,17 @@ func newDemand(limits []weir.Limit) *demand {
 	return d
 }
 
-// add counts a request. One that is refunded needs room, but does not keep it.
 func (d *demand) add(key int, id string, at, cost int64, keeps bool) {
 	k := grown(&d.keys, key)
 	if k.requests++; k.requests == 1 {
 		k.id = strings.Clone(id)
 	}
 	for i := range d.windows {
-		c := grown(&d.counts, key*len(d.windows)+i)
-		if keeps {
-			c.peak = max(c.peak, c.Add(at, d.windows[i].lapses(at), cost))
-		} else {
-			c.peak = max(c.peak, c.At(at)+cost)
-		}
+		grown(&d.needs, key*len(d.windows)+i).add(&d.windows[i], at, cost, keeps)
 	}
 }
 
-func (d *demand) peak(key, window int) int64 { return d.counts[key*len(d.windows)+window].peak }
+func (d *demand) need(key, window int) *need { return &d.needs[key*len(d.windows)+window] }
 
 // traffic sums the demand up, given how often each key was refused.
 func (d *demand) traffic(refused map[int]int64) (t Traffic) {
@@ -67,14 +55,8 @@ func (d *demand) traffic(refused map[int]int64) (t Traffic) {
 	if t.Clients = int64(len(keys)); len(keys) == 0 {
 		return t
 	}
-	peaks := make([]int64, len(keys))
 	for i := range d.windows {
-		for j, key := range keys {
-			peaks[j] = d.peak(key, i)
-		}
-		slices.Sort(peaks)
-		sparing := func(perMille int) int64 { return peaks[(len(peaks)*perMille+999)/1000-1] }
-		t.Limits = append(t.Limits, Sparing{d.windows[i].name(), sparing(500), sparing(990), sparing(999), sparing(1000)})
+		t.Limits = append(t.Limits, d.sparing(keys, i))
 	}
 
 	byRequests := func(a, b int) int {
@@ -90,11 +72,32 @@ func (d *demand) traffic(refused map[int]int64) (t Traffic) {
 	for _, key := range slices.Compact(listed) {
 		client := Client{ID: plain.Escape(d.keys[key].id), Requests: d.keys[key].requests, Refused: refused[key]}
 		for i := range d.windows {
-			client.Peaks = append(client.Peaks, d.peak(key, i))
+			client.Peaks = append(client.Peaks, d.need(key, i).peak)
 		}
 		t.Busiest = append(t.Busiest, client)
 	}
 	return t
+}
+
+// sparing finds the smallest counts for one window.
+func (d *demand) sparing(keys []int, window int) Sparing {
+	exact, rolling := make([]int64, len(keys)), make([]int64, len(keys))
+	for i, key := range keys {
+		n := d.need(key, window)
+		exact[i], rolling[i] = n.peak, n.rollingPeak
+	}
+	slices.Sort(exact)
+	slices.Sort(rolling)
+
+	w := &d.windows[window]
+	count := func(perMille int) int64 {
+		i := (len(keys)*perMille+999)/1000 - 1
+		if w.suggestsFor() == weir.Rolling && exact[i] > rollingSlots {
+			return rolling[i]
+		}
+		return exact[i]
+	}
+	return Sparing{w.name(), w.suggestsFor(), count(500), count(990), count(999), count(1000)}
 }
 
 // first returns the keys that would be listed first, without sorting them all.

@@ -139,7 +139,7 @@ func TestSuggestedLimitsAreTheSmallestThatSpareTheirShare(t *testing.T) {
 		log.WriteString(gets(n/2, 59, fmt.Sprint("c", client)) + gets(n-n/2, 61, fmt.Sprint("c", client)))
 	}
 	r := play(t, log.String(), Options{})
-	want := []Sparing{{"s", 1, 10, 15, 15}, {"min", 1, 20, 29, 30}, {"h", 1, 20, 29, 30}}
+	want := []Sparing{{"s", weir.Rolling, 1, 10, 15, 15}, {"min", weir.Rolling, 1, 20, 29, 30}, {"h", weir.Rolling, 1, 20, 29, 30}}
 	if !slices.Equal(r.Traffic[0].Limits, want) || len(r.Results) != 0 || !strings.Contains(textOf(t, r), "--limit 20/min") {
 		t.Fatalf("got %v, and %s", r.Traffic[0].Limits, textOf(t, r))
 	}

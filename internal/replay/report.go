@@ -66,11 +66,12 @@ type Traffic struct {
 
 // Sparing holds the smallest counts that leave a share of the clients untouched.
 type Sparing struct {
-	Window string `json:"window"`
-	Half   int64  `json:"p50"`
-	P99    int64  `json:"p99"`
-	P999   int64  `json:"p99_9"`
-	All    int64  `json:"p100"`
+	Window    string         `json:"window"`
+	Algorithm weir.Algorithm `json:"algorithm"`
+	Half      int64          `json:"p50"`
+	P99       int64          `json:"p99"`
+	P999      int64          `json:"p99_9"`
+	All       int64          `json:"p100"`
 }
 
 // A Client is one key.

@@ -58,7 +58,8 @@ func (r *ruleTally) number(e *accesslog.Entry, keyID string) int {
 	return number
 }
 
-// add counts a request of a log that began at start.
+// add counts a request of a log that began at start. It is refunded, if admitted,
+// when its status earns that.
 func (r *ruleTally) add(e *accesslog.Entry, start int64, hit *engine.Hit, isRefunded bool) {
 	r.requests++
 	key := r.number(e, hit.KeyID)

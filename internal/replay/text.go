@@ -110,10 +110,10 @@ func (r *Report) Demand() (sections []Section) {
 func (r *Report) smallestLimits(t Traffic) Section {
 	s := Section{
 		Title: "The smallest limits that leave clients untouched",
-		Rows:  [][]string{{"window", "50% of clients", "99%", "99.9%", "all " + humanize.Comma(t.Clients)}},
+		Rows:  [][]string{{"window", "algorithm", "50% of clients", "99%", "99.9%", "all " + humanize.Comma(t.Clients)}},
 	}
 	for _, l := range t.Limits {
-		row := []string{"per " + l.Window}
+		row := []string{"per " + l.Window, l.Algorithm.String()}
 		for _, count := range []int64{l.Half, l.P99, l.P999, l.All} {
 			row = append(row, fmt.Sprintf("%d/%s", count, l.Window))
 		}

@@ -90,7 +90,7 @@ func (t *trial) decide(e *accesslog.Entry) error {
 	}
 	for i := range t.result.Hits {
 		hit := &t.result.Hits[i]
-		t.rules[hit.Index].add(e, t.start, hit, t.result.Allowed && hit.Rule.RefundOn.Has(t.status))
+		t.rules[hit.Index].add(e, t.start, hit, hit.Rule.RefundOn.Has(t.status))
 		if t.refusals != nil && isRefusal(hit.Outcome) {
 			if err := t.list(e, hit); err != nil {
 				return err

@@ -2,13 +2,18 @@
 // the yardstick that limiters are measured with, so it shares no code with them.
 package trailing
 
+import "encoding/binary"
+
 // A Count is a sum of costs, each of which lapses at its own time. The zero
 // value is empty. Times are in any one unit, and never go back.
 type Count struct {
-	total   int64
-	newest  entry   // kept apart, so that a client's lone request allocates nothing
-	earlier []entry // from head on, oldest first
-	head    int
+	total  int64
+	newest entry // kept apart, so that a client's lone request allocates nothing
+
+	// A day's window holds most of a log, so the other entries are packed: each is
+	// a varint of its cost, and one of the time from its lapse to the next.
+	earlier []byte
+	oldest  int64 // when the first of them lapses
 }
 
 type entry struct{ lapses, cost int64 }
@@ -17,25 +22,37 @@ type entry struct{ lapses, cost int64 }
 func (c *Count) At(now int64) int64 {
 	if c.newest.lapses <= now {
 		*c = Count{earlier: c.earlier[:0]}
-		return 0
 	}
-	for c.head < len(c.earlier) && c.earlier[c.head].lapses <= now {
-		c.total -= c.earlier[c.head].cost
-		c.head++
+	for len(c.earlier) > 0 && c.oldest <= now {
+		c.total -= c.unpack()
+		c.oldest += c.unpack()
 	}
 	return c.total
 }
 
 // Add counts a cost from now until it lapses, and returns the new sum.
 func (c *Count) Add(now, lapses, cost int64) int64 {
-	if c.At(now) > 0 && lapses > c.newest.lapses {
-		if len(c.earlier) == cap(c.earlier) && c.head > len(c.earlier)/2 {
-			c.earlier, c.head = c.earlier[:copy(c.earlier, c.earlier[c.head:])], 0
-		}
-		c.earlier = append(c.earlier, c.newest)
-		c.newest.cost = 0
+	c.At(now)
+	switch {
+	case c.isEmpty():
+		c.oldest, c.newest.lapses = lapses, lapses
+	case lapses > c.newest.lapses:
+		c.earlier = binary.AppendUvarint(c.earlier, uint64(c.newest.cost))
+		c.earlier = binary.AppendUvarint(c.earlier, uint64(lapses-c.newest.lapses))
+		c.newest = entry{lapses: lapses}
 	}
-	c.newest = entry{lapses, c.newest.cost + cost}
+	c.newest.cost += cost
 	c.total += cost
 	return c.total
+}
+
+// Next returns when the oldest cost lapses, and false if there is none.
+func (c *Count) Next() (lapses int64, ok bool) { return c.oldest, !c.isEmpty() }
+
+func (c *Count) isEmpty() bool { return c.newest == entry{} && len(c.earlier) == 0 }
+
+func (c *Count) unpack() int64 {
+	value, size := binary.Uvarint(c.earlier)
+	c.earlier = c.earlier[size:]
+	return int64(value)
 }

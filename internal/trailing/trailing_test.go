@@ -18,18 +18,21 @@ func TestCountEqualsASumOverAllCosts(t *testing.T) {
 			}
 			cost := random.Int64N(4)
 			all = append(all, entry{now + window, cost})
-			var want int64
+			want, next := int64(0), now+window
 			for _, e := range all {
 				if e.lapses > now {
-					want += e.cost
+					want, next = want+e.cost, min(next, e.lapses)
 				}
 			}
 			if got := count.Add(now, now+window, cost); got != want {
 				t.Fatalf("window %d, at %d: got %d, want %d", window, now, got, want)
 			}
+			if got, _ := count.Next(); now > 0 && got != next {
+				t.Fatalf("window %d, at %d: the next lapses at %d, want %d", window, now, got, next)
+			}
 		}
-		if limit := 4 * int(window+1); cap(count.earlier) > limit {
-			t.Errorf("window %d: room for %d entries, want at most %d", window, cap(count.earlier), limit)
+		if limit := 8 * int(window+2); cap(count.earlier) > limit {
+			t.Errorf("window %d: room for %d bytes, want at most %d", window, cap(count.earlier), limit)
 		}
 	}
 }
