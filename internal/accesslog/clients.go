@@ -39,7 +39,7 @@ func (c *clients) find(address, forwarded string) *Client {
 		}
 	}
 	// Traefik, and Apache behind a balancer, log the whole chain in place of the peer.
-	if chain, last := cutLast(address); chain != "" || address == forwarded {
+	if chain, last := cutLast(address); (chain != "" || address == forwarded) && isAddress(last) {
 		address, forwarded = last, chain
 	}
 	address = withoutPort(address)
@@ -52,7 +52,7 @@ func (c *clients) find(address, forwarded string) *Client {
 	if !ok || !viaProxy && p.Client == nil {
 		address := strings.Clone(address)
 		if !viaProxy {
-			p.Client = c.add(c.resolver.ResolveFrom(address))
+			p.Client = c.add(c.resolve(address))
 		}
 		c.peers[address] = p
 	}
@@ -67,6 +67,14 @@ func (c *clients) find(address, forwarded string) *Client {
 		c.known[found] = client
 	}
 	return client
+}
+
+// resolve keeps a user named "@ann" from being taken for a Unix socket.
+func (c *clients) resolve(address string) clientip.Client {
+	if len(address) > 1 && (address[0] == '@' || address[0] == '/') {
+		return clientip.Client{Key: address}
+	}
+	return c.resolver.ResolveFrom(address)
 }
 
 func (c *clients) add(found clientip.Client) *Client {

@@ -53,6 +53,11 @@ func (p *commonParser) parse(line string, r *record) error {
 		case Status:
 			value = status
 		default:
+			if headers, isTraefik := cutTraefikFields(rest); isTraefik {
+				value, has = traefikHeader(headers, field)
+				r.set(i, value, has) // with nothing to unescape
+				continue
+			}
 			value, has = quotedHeader(rest, field)
 		}
 		r.set(i, unescape(value), has)
@@ -61,7 +66,7 @@ func (p *commonParser) parse(line string, r *record) error {
 }
 
 // splitOrigin finds the client just before the identity, which is a hyphen.
-// One word before the client is a virtual host, and more are a log collector's.
+// Before the client may come a virtual host, or the prefix of a log collector.
 func splitOrigin(text string) (host, client string) {
 	end := strings.Index(text, " - ")
 	if end < 0 {
@@ -73,10 +78,15 @@ func splitOrigin(text string) (host, client string) {
 	for start > 0 && text[start-1] == ',' {
 		start = strings.LastIndexByte(text[:start], ' ')
 	}
-	if host = text[:max(start, 0)]; strings.Contains(host, " ") {
+	if host = text[:max(start, 0)]; host != "" && !isHost(host) {
 		host = ""
 	}
 	return host, text[start+1:]
+}
+
+func isHost(text string) bool {
+	name, port, hasPort := strings.Cut(text, ":")
+	return isClient(name) && !strings.Contains(name, " ") && (!hasPort || isDigits(port)) || isAddress(text)
 }
 
 // isClient accepts what an address or a host name can be, alone or last in a list.

@@ -20,6 +20,7 @@ const (
 	timeField    Field = "time"
 	clientField  Field = "client"
 	requestField Field = "request" // the whole request line, in place of Method and Target
+	pathField    Field = "path"    // in place of Target
 )
 
 // The headers that a Combined log can hold.

@@ -11,19 +11,21 @@ import (
 var (
 	errJSON       = errors.New("it is not valid JSON")
 	errJSONTime   = errors.New("it has no time in a known field; name the field with --field time=NAME")
+	errNotAccess  = errors.New("it is one of Caddy's messages, not of its access log")
 	errJSONClient = errors.New("it has no client in a known field; name the field with --field client=NAME")
 )
 
 // usualNames lists where Caddy, Traefik, Cloudflare and nginx put each field, in
 // that order. For nginx they are the names of its variables, and common short forms.
 var usualNames = map[Field][]string{
-	timeField: {"ts", "StartUTC", "EdgeStartTimestamp", "msec", "time_iso8601", "time_local", "time", "timestamp", "@timestamp"},
+	timeField: {"ts", "StartUTC", "EdgeStartTimestamp", "msec", "time_iso8601", "time_local", "@timestamp", "timestamp", "time"},
 	clientField: {
 		"request.client_ip", "request.remote_ip", "request.remote_addr", "ClientHost", "ClientAddr", "ClientIP",
 		"remote_addr", "remote_ip", "client_ip", "ip", "client",
 	},
 	Method:       {"request.method", "RequestMethod", "ClientRequestMethod", "request_method", "method"},
-	Target:       {"request.uri", "RequestPath", "ClientRequestURI", "ClientRequestPath", "request_uri", "uri", "path"},
+	Target:       {"request.uri", "RequestPath", "ClientRequestURI", "ClientRequestPath", "request_uri"},
+	pathField:    {"uri", "path"}, // nginx's is the path after its rewrites, so it is the last resort
 	requestField: {"request"},
 	Host:         {"request.host", "RequestHost", "ClientRequestHost", "host", "http_host"},
 	Status:       {"status", "DownstreamStatus", "EdgeResponseStatus"},
@@ -91,17 +93,19 @@ func textOf(r gjson.Result) (value string, has bool) {
 
 // A jsonParser reads lines that are each a JSON object.
 type jsonParser struct {
-	fields                []Field
-	time, client, request finder
-	finders               []finder // one for each field
-	times                 timeParser
-	logsEveryHeader       bool
+	fields        []Field
+	time, client  finder
+	request, path finder
+	finders       []finder // one for each field
+	times         timeParser
+	isCaddy       bool
 }
 
 func newJSONParser(fields []Field, names map[Field]string) jsonParser {
 	p := jsonParser{
 		fields: fields,
-		time:   newFinder(timeField, names), client: newFinder(clientField, names), request: newFinder(requestField, names),
+		time:   newFinder(timeField, names), client: newFinder(clientField, names),
+		request: newFinder(requestField, names), path: newFinder(pathField, names),
 	}
 	for _, f := range fields {
 		p.finders = append(p.finders, newFinder(f, names))
@@ -117,6 +121,12 @@ func (p *jsonParser) parse(line string, r *record) error {
 		p.forget(line) // it may be from another server than the last
 		if err := p.identify(line, r); err != nil {
 			return err
+		}
+	}
+	// Caddy's errors and warnings repeat a request that its access log has too.
+	if p.isCaddy {
+		if logger := gjson.Get(line, "logger").Str; logger != "" && !strings.HasPrefix(logger, "http.log.access") {
+			return errNotAccess
 		}
 	}
 	for i, field := range p.fields {
@@ -144,11 +154,11 @@ func (p *jsonParser) identify(line string, r *record) error {
 }
 
 func (p *jsonParser) forget(line string) {
-	p.time.last, p.client.last, p.request.last = "", "", ""
+	p.time.last, p.client.last, p.request.last, p.path.last = "", "", "", ""
 	for i := range p.finders {
 		p.finders[i].last = ""
 	}
-	p.logsEveryHeader = gjson.Get(line, "request.headers").IsObject()
+	p.isCaddy = gjson.Get(line, "request.headers").IsObject()
 }
 
 // infer gives a field that the line does not hold by itself.
@@ -156,12 +166,16 @@ func (p *jsonParser) infer(line string, field Field) (value string, has bool) {
 	if field == Method || field == Target {
 		request, has := p.request.find(line)
 		method, target := splitRequest(request)
-		if field == Method {
+		switch {
+		case field == Method:
 			return method, has
+		case target == "":
+			path, hasPath := p.path.find(line)
+			return path, has || hasPath
 		}
 		return target, has
 	}
 	// Caddy hides credentials. Any other header that it does not show was not sent.
 	name, isHeader := field.HeaderName()
-	return "", isHeader && p.logsEveryHeader && name != "Authorization" && name != "Proxy-Authorization" && name != "Cookie"
+	return "", isHeader && p.isCaddy && name != "Authorization" && name != "Proxy-Authorization" && name != "Cookie"
 }

@@ -129,7 +129,7 @@ func (s *source) readLine() error {
 		err = s.common.parse(line, &s.record)
 	}
 	if err == nil && len(s.record.peer) > maxClientBytes {
-		if _, last := cutLast(s.record.peer); len(last) > maxClientBytes {
+		if _, last := cutLast(s.record.peer); len(last) > maxClientBytes || !isAddress(last) {
 			err = errClientTooLong
 		}
 	}
