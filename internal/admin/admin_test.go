@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/internal/access"
 	"github.com/weir/weir/internal/admin"
@@ -135,5 +136,20 @@ func TestRejectedFileIsShownAsText(t *testing.T) {
 	a.monitor.Reloaded(errors.New("weir.yaml:1: <script>"))
 	if page := a.fetch("GET", "/", 200); !strings.Contains(page, "weir.yaml:1: &lt;script&gt;") {
 		t.Errorf("got:\n%s", page)
+	}
+}
+
+func TestTheMostRefusedSayWhoMustStillWait(t *testing.T) {
+	a := start(t, true)
+	a.logIn("203.0.113.7")
+	a.logIn("203.0.113.7")
+	if wait := a.monitor.MostRefused(1)[0].Wait; wait < 50*time.Minute || wait > time.Hour {
+		t.Errorf("a banned key must wait %v, want nearly an hour", wait)
+	}
+	if _, err := a.Reset(t.Context(), admin.Query{ID: "203.0.113.7"}); err != nil {
+		t.Fatal(err)
+	}
+	if wait := a.monitor.MostRefused(1)[0].Wait; wait != 0 {
+		t.Errorf("a key that was reset must wait %v", wait)
 	}
 }

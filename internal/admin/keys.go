@@ -176,5 +176,8 @@ func (a *admin) reset(ctx context.Context, ids []string) (Report, error) {
 		}
 		a.Logger.Info("key was reset", "key_id", id)
 	}
+	for _, u := range before.Usage {
+		a.Monitor.WasReset(u.KeyID)
+	}
 	return before, nil
 }

@@ -34,7 +34,8 @@ func (c *keyShowCommand) Run(ctx context.Context, con *console) error {
 		return err
 	}
 	if len(report.Usage) == 0 {
-		_, err = fmt.Fprintf(con.out, "Nothing counts against %s %s.\n", idsOf(report), reachOf(report))
+		_, err = fmt.Fprintf(con.out, "Nothing counts against %s %s.\n"+
+			"A rule with another key may still refuse them: look up their address, or the key_id in their 429.\n", idsOf(report), reachOf(report))
 		return err
 	}
 	return writeUsage(con, report)

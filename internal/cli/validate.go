@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/weir/weir/internal/engine"
@@ -9,11 +11,15 @@ import (
 )
 
 type validateCommand struct {
-	File string `arg:"" help:"The rules file."`
+	File   string `arg:"" optional:"" help:"The rules file."`
+	Config string `placeholder:"FILE" help:"The same, as proxy and serve take it."`
 	doorFlag
 }
 
 func (c *validateCommand) Run(con *console) error {
+	if c.File = cmp.Or(c.File, c.Config); c.File == "" {
+		return usageError{errors.New("name the rules <file>, as in: weir validate weir.yaml")}
+	}
 	file, err := rulefile.Load(c.File)
 	if err == nil {
 		_, err = engine.New(file, engine.Options{Door: c.door()})

@@ -52,7 +52,7 @@ It allows 10 requests a minute. See the headers count down:
 
 Ask twelve times more, and it answers 429:
 
-    for i in $(seq 12); do curl -s -o /dev/null -w '%%{http_code} ' %[1]s/api/hello; done
+    for i in $(seq 12); do curl -s -o /dev/null -w '%%{http_code} ' %[1]s/api/hello; done; echo
 
 An account gets 3 wrong passwords a minute, however its name is written:
 

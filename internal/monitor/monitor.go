@@ -71,12 +71,15 @@ func (m *Monitor) Decided(hit engine.Event) {
 	if hit.Outcome != engine.Refused && hit.Outcome != engine.Banned && hit.Outcome != engine.WouldRefuse {
 		return
 	}
-	m.refused.add(hit.Rule.Name, hit.KeyID, m.Uptime())
+	m.refused.add(hit.Rule.Name, hit.KeyID, m.Uptime(), hit.Decision.RetryAfter)
 	if logger := m.log.Sample(hit.KeyID); logger != nil {
 		logger.Info("over the limit", "outcome", hit.Outcome.String(), "rule", hit.Rule.Name, "key_id", hit.KeyID,
 			"limit", hit.Limit.String(), "retry_after", hit.Decision.RetryAfter.Round(time.Millisecond).String())
 	}
 }
+
+// WasReset notes that a key no longer has to wait.
+func (m *Monitor) WasReset(keyID string) { m.refused.unblock(keyID) }
 
 // MostRefused returns up to n of the keys refused in the last hour, the most refused first.
 func (m *Monitor) MostRefused(n int) []RefusedKey { return m.refused.top(n, m.Uptime()) }

@@ -3,6 +3,7 @@ package monitor
 import (
 	"cmp"
 	"hash/maphash"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +23,7 @@ type RefusedKey struct {
 	Rule, KeyID string
 	Refusals    int64         // since it took its place; the true number may be higher
 	Ago         time.Duration // since the latest
+	Wait        time.Duration // left of the latest retry time; 0 once it has passed or the key is reset
 }
 
 // refusedKeys finds the most refused keys in fixed memory, by the method of
@@ -41,7 +43,7 @@ type refusedGroup struct {
 type refusedEntry struct {
 	rule, keyID      string
 	refusals, weight int64
-	latest           time.Duration
+	latest, retryAt  time.Duration
 }
 
 func newRefusedKeys() *refusedKeys { return &refusedKeys{seed: maphash.MakeSeed()} }
@@ -50,8 +52,9 @@ func (e *refusedEntry) isLive(now time.Duration) bool {
 	return e.weight > 0 && now-e.latest < forgetAfter
 }
 
-func (r *refusedKeys) add(rule, keyID string, now time.Duration) {
-	group := &r.groups[maphash.String(r.seed, keyID)%groupCount]
+func (r *refusedKeys) add(rule, keyID string, now, retryAfter time.Duration) {
+	retryAt := now + min(retryAfter, math.MaxInt64-now)
+	group := r.groupOf(keyID)
 	group.Lock()
 	defer group.Unlock()
 	weakest := &group.entries[0]
@@ -60,7 +63,7 @@ func (r *refusedKeys) add(rule, keyID string, now time.Duration) {
 		if !e.isLive(now) {
 			e.weight = 0
 		} else if e.keyID == keyID && e.rule == rule {
-			e.refusals, e.weight, e.latest = e.refusals+1, e.weight+1, now
+			e.refusals, e.weight, e.latest, e.retryAt = e.refusals+1, e.weight+1, now, retryAt
 			return
 		}
 		if e.weight < weakest.weight {
@@ -69,7 +72,22 @@ func (r *refusedKeys) add(rule, keyID string, now time.Duration) {
 	}
 	if weakest.weight--; weakest.weight <= 0 {
 		// The ID may be a slice of a large header, which it must not keep alive.
-		*weakest = refusedEntry{rule: rule, keyID: strings.Clone(keyID), refusals: 1, weight: 1, latest: now}
+		*weakest = refusedEntry{rule: rule, keyID: strings.Clone(keyID), refusals: 1, weight: 1, latest: now, retryAt: retryAt}
+	}
+}
+
+func (r *refusedKeys) groupOf(keyID string) *refusedGroup {
+	return &r.groups[maphash.String(r.seed, keyID)%groupCount]
+}
+
+func (r *refusedKeys) unblock(keyID string) {
+	group := r.groupOf(keyID)
+	group.Lock()
+	defer group.Unlock()
+	for i := range group.entries {
+		if e := &group.entries[i]; e.keyID == keyID {
+			e.retryAt = 0
+		}
 	}
 }
 
@@ -80,7 +98,7 @@ func (r *refusedKeys) top(n int, now time.Duration) []RefusedKey {
 		group.Lock()
 		for _, e := range &group.entries {
 			if e.isLive(now) {
-				keys = append(keys, RefusedKey{e.rule, e.keyID, e.refusals, max(now-e.latest, 0)})
+				keys = append(keys, RefusedKey{e.rule, e.keyID, e.refusals, max(now-e.latest, 0), max(e.retryAt-now, 0)})
 			}
 		}
 		group.Unlock()
