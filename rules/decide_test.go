@@ -69,6 +69,22 @@ func TestOnlyTheRuleThatSaysSoIsRefunded(t *testing.T) {
 	equal(t, "used of all", usages[0].Decision.Used, 8)
 }
 
+func TestARefundByResponseHeader(t *testing.T) {
+	s := newSite(t, "rules: {name: login, limit: 4/min, refund_on: {headers: {x-login: ok, Location: /home*}}}")
+	s.handler = s.Middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header()["X-Login"] = r.Header["Answer"]
+		http.Redirect(w, r, r.URL.Path, http.StatusFound)
+	}))
+	for range 10 {
+		s.send("POST /home/ann", "Answer: OK").is(302).has("X-RateLimit-Remaining", "4")
+	}
+	s.send("POST /home", "X-Login: ok").is(302)
+	s.send("POST /home", "Answer: no").is(302)
+	s.send("POST /home", "Answer: no, ok").is(302)
+	s.send("POST /login", "Answer: ok").is(302)
+	s.send("POST /home", "Answer: ok").is(429)
+}
+
 func TestGuessesAtOnceCannotOutrunARefund(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t, "rules: {name: login, limit: 5/min, refund_on: 204}")

@@ -24,8 +24,8 @@ type Usage struct {
 // to stall a shared store.
 const showBatch = 64
 
-// Show returns a key's usage under every limit that can have such a key. The
-// store does not know a key's plan, so a used limit is also shown under each plan.
+// Show returns a key's usage under every limit that can have such a key. Where
+// requests bring their plan with them, a used limit is also shown under each plan.
 func (e *Engine) Show(ctx context.Context, id string) ([]Usage, error) {
 	rules, id, err := e.rules.Load().rulesFor(id)
 	if err != nil {
@@ -33,7 +33,7 @@ func (e *Engine) Show(ctx context.Context, id string) ([]Usage, error) {
 	}
 	var own survey
 	for _, r := range rules {
-		own.add(r, id, "")
+		own.add(r, id, r.KeyPlans[id])
 	}
 	if err := own.peek(ctx); err != nil {
 		return nil, err
@@ -42,7 +42,8 @@ func (e *Engine) Show(ctx context.Context, id string) ([]Usage, error) {
 	for _, r := range rules {
 		shown := own.usages[:len(r.limiters)]
 		usages, own.usages = append(usages, shown...), own.usages[len(shown):]
-		if r.byKey[id] != nil || !slices.ContainsFunc(shown, func(u Usage) bool { return u.Decision.Used > 0 }) {
+		isPlanKnown := r.byKey[id] != nil || len(r.KeyPlans) > 0 && !r.PlanInToken
+		if isPlanKnown || !slices.ContainsFunc(shown, func(u Usage) bool { return u.Decision.Used > 0 }) {
 			continue
 		}
 		for _, plan := range slices.Sorted(maps.Keys(r.byPlan)) {

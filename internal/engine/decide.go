@@ -69,7 +69,10 @@ func (res *Result) match(ctx context.Context) (err error) {
 
 func (v *view) identify(ctx context.Context, r *rule) (keyID, plan string, bad *BadRequest) {
 	keyID, bad = v.keyID(ctx, r.Key)
-	if bad != nil || r.byPlan == nil {
+	if w := r.keyWatch; w != nil && bad == nil && !w.isOver.Load() {
+		w.observe(v, r)
+	}
+	if bad != nil || !r.PlanInToken {
 		return keyID, "", bad
 	}
 	claims, err := v.claims(ctx)

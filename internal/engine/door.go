@@ -46,7 +46,7 @@ func unfitForForwardAuth(r *rulefile.Rule) (reason string) {
 	switch {
 	case r.Key.Has(rulefile.Body):
 		return fmt.Sprintf("rule %q is keyed by %v, but forward auth sees no body: use another key, or weir proxy", r.Name, r.Key)
-	case len(r.RefundOn) > 0:
+	case r.RefundOn.IsSet():
 		return fmt.Sprintf("rule %q has refund_on, but forward auth sees no response: remove it, or use weir proxy", r.Name)
 	case r.DryRun:
 		return ""

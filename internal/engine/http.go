@@ -83,7 +83,8 @@ func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
 
 func (x *exchange) finish(status int) {
 	if s := x.session; s != nil && (s.enforced.mayRefund || s.trial.mayRefund) {
-		x.refund(func(h *Hit) bool { return h.Rule.RefundOn.Has(status) })
+		header := x.Header()
+		x.refund(func(h *Hit) bool { return h.Rule.RefundOn.Matches(status, header) })
 	}
 }
 

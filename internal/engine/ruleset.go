@@ -36,7 +36,8 @@ type rule struct {
 	byKey, byPlan map[string][]*weir.Limiter
 	policyNames   []string // in the IETF headers, one for each limiter
 	mayRefund     bool
-	unfit         string // why forward auth cannot apply it, if it cannot
+	unfit         string    // why forward auth cannot apply it, if it cannot
+	keyWatch      *keyWatch // nil in a replay, or if no request can lack the key
 }
 
 func (e *Engine) compile(file *rulefile.File) (*ruleSet, error) {
@@ -75,7 +76,7 @@ func (e *Engine) compile(file *rulefile.File) (*ruleSet, error) {
 }
 
 func (e *Engine) compileRule(spec *rulefile.Rule) (r *rule, err error) {
-	r = &rule{Rule: spec, mayRefund: len(spec.RefundOn) > 0, unfit: unfitForForwardAuth(spec)}
+	r = &rule{Rule: spec, mayRefund: spec.RefundOn.IsSet(), unfit: unfitForForwardAuth(spec)}
 	for _, limit := range spec.Limits {
 		r.policyNames = append(r.policyNames, policyName(spec, limit))
 		// A request that leaves the queue gives its turn back.
@@ -84,10 +85,13 @@ func (e *Engine) compileRule(spec *rulefile.Rule) (r *rule, err error) {
 	if r.limiters, err = e.newLimiters(spec, spec.Limits); err != nil {
 		return nil, err
 	}
-	if r.byKey, err = e.newLimitersByName(spec, spec.Keys); err != nil {
+	if e.options.Door != Replay && slices.ContainsFunc(spec.Key, rulefile.Part.IsSent) {
+		r.keyWatch = &keyWatch{logger: e.options.Logger}
+	}
+	if r.byPlan, err = e.newLimitersByName(r, spec.Plans, nil); err != nil {
 		return nil, err
 	}
-	r.byPlan, err = e.newLimitersByName(spec, spec.Plans)
+	r.byKey, err = e.newLimitersByName(r, spec.Keys, spec.KeyPlans)
 	return r, err
 }
 
@@ -118,12 +122,15 @@ func (e *Engine) newLimiters(r *rulefile.Rule, limits []weir.Limit) ([]*weir.Lim
 	return limiters, nil
 }
 
-func (e *Engine) newLimitersByName(r *rulefile.Rule, counts map[string][]weir.Limit) (byName map[string][]*weir.Limiter, err error) {
+// newLimitersByName lets the names that have a plan share its limiters.
+func (e *Engine) newLimitersByName(r *rule, counts map[string][]weir.Limit, plans map[string]string) (byName map[string][]*weir.Limiter, err error) {
 	if len(counts) > 0 {
 		byName = make(map[string][]*weir.Limiter, len(counts))
 	}
 	for name, limits := range counts {
-		if byName[name], err = e.newLimiters(r, limits); err != nil {
+		if plan, ok := plans[name]; ok {
+			byName[name] = r.byPlan[plan]
+		} else if byName[name], err = e.newLimiters(r.Rule, limits); err != nil {
 			return nil, err
 		}
 	}

@@ -85,7 +85,7 @@ type Rule struct {
 	Limits   []weir.Limit
 	Cost     int64
 	Ban      time.Duration
-	RefundOn Statuses
+	RefundOn Refund
 	DryRun   bool
 	TrustKey bool
 
@@ -94,11 +94,16 @@ type Rule struct {
 	// Keys and Plans give other counts, by key ID and by plan. Each entry has
 	// one limit for each of Limits, in the same order.
 	Keys, Plans map[string][]weir.Limit
+	// KeyPlans names the plan of those Keys that have their counts from one.
+	KeyPlans map[string]string
+	// PlanInToken says that a request's token may name one of Plans.
+	PlanInToken bool
 }
 
 // Needs lists what a rule reads of a request and its response.
 type Needs struct {
 	Method, Path, Host, Query, Body, Token, Status bool
+	ResponseHeaders                                bool
 	Headers                                        []string // canonical names
 }
 
@@ -106,8 +111,8 @@ type Needs struct {
 func (r *Rule) Needs() Needs {
 	n := Needs{
 		Method: len(r.Match.Methods) > 0, Path: len(r.Match.Paths) > 0, Host: len(r.Match.Hosts) > 0,
-		Query: r.Key.Has(Query), Body: r.Key.Has(Body), Token: r.Key.Has(Claim) || len(r.Plans) > 0,
-		Status: len(r.RefundOn) > 0,
+		Query: r.Key.Has(Query), Body: r.Key.Has(Body), Token: r.Key.Has(Claim) || r.PlanInToken,
+		Status: len(r.RefundOn.Statuses) > 0, ResponseHeaders: len(r.RefundOn.Headers) > 0,
 	}
 	for _, header := range r.Match.Headers {
 		n.Headers = append(n.Headers, header.Name)

@@ -83,6 +83,25 @@ rules:
 	}
 }
 
+func TestPlansMayAwaitTheirFirstKey(t *testing.T) {
+	file, err := Parse("", []byte(inRule("plans: {pro: 9}\n    keys: {}")))
+	if err != nil || file.Rules[0].Needs().Token {
+		t.Errorf("%v, or the rule needs a token", err)
+	}
+}
+
+func TestAMisplacedAPIKeyIsNotShown(t *testing.T) {
+	const secret = "sk_live_0123456789abcdefghij"
+	for _, setting := range []string{
+		"keys: {@: pro}", "keys: {@: 9, @: 8}", "keys: {acme: @}", "keys: {acme: [@]}", "keys: {192.0.2.1: @}", "keys: [@]", "keys:\n    @: pro",
+	} {
+		_, err := Parse("", []byte(inRule(strings.ReplaceAll(setting, "@", secret))))
+		if err == nil || strings.Contains(err.Error(), secret[:12]) {
+			t.Errorf("%s: %v", setting, err)
+		}
+	}
+}
+
 // inRule puts a setting on line 4 of a file that is otherwise good.
 func inRule(setting string) string {
 	return "rules:\n  - name: r\n    limit: 5/min\n    " + setting + "\n"
@@ -147,6 +166,22 @@ var badFiles = []struct {
 	{inRule("cost: 1.5"), 4, "whole number"},
 	{inRule("ban: 15"), 4, "like 30s"},
 	{inRule("refund_on: 600"), 4, "like 204"},
+	{inRule("refund_on: header:X-Login"), 4, "{headers: {X-Login: ok}}"},
+	{inRule("refund_on: {headers: {}}"), 4, "names no header"},
+	{inRule("refund_on: {header: {X-Login: ok}}"), 4, `did you mean "headers"`},
+	{inRule("plans: {pro: 9}"), 4, "keys: {KEY_ID: pro}"},
+	{inRule("plans: {pro: 9}\n    keys: {192.0.2.1: 7}"), 4, "nothing chooses a plan"},
+	{inRule("plans: {pro: 9}\n    keys: {192.0.2.1: por}"), 5, `did you mean "pro"`},
+	{inRule("plans: {pro: 9}\n    keys: {pro: [hunter2]}"), 5, "ID first"},
+	{inRule("keys: {192.0.2.1: pro}"), 4, "add it under plans"},
+	{inRule("keys: {hunter2/a+b=: pro}"), 4, "write " + keyid.Of("hunter2/a+b=")},
+	{"rules:\n  - name: r\n   limit: 5/min\n  - name: s\n", 3, "indentation"},
+	{"rules:\n  - name: r\n      limit: 5/min\n  - name: s\n", 3, "indentation"},
+	{"rules:\n  - name: r\n limit: 5/min\n\t\n", 3, "indentation"},
+	{inRule("ban: 1m") + "\n# next\n  - name: s\n    limit: [1/s,\n      9/h]\n   ban: 1m\n    cost: 1\n", 10, "indentation"},
+	{inRule("match: {path: /a\n    ban: 1m\n    cost: 1"), 4, "brackets"},
+	{inRule("ban: '1m\n    cost: 1"), 4, "quotes"},
+	{inRule("match: *nowhere\n    cost: 1"), 4, "unknown anchor"},
 	{inRule("key: heder:X"), 4, `did you mean "header"`},
 	{inRule("key: header"), 4, "say which"},
 	{inRule("key: header: X-Key"), 4, "without a space"},

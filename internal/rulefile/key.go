@@ -48,6 +48,9 @@ func (p Part) String() string {
 	return sourceNames[p.Source] + ":" + p.Name
 }
 
+// IsSent reports whether the client sends the part, and so may leave it out.
+func (p Part) IsSent() bool { return p.Source > Global }
+
 // ID gives one key ID to the spellings of a value that mean the same, and "" to
 // an empty value.
 func (p Part) ID(value string) string {
@@ -146,7 +149,7 @@ func parsePart(text string) (part Part, err error) {
 		return part, fmt.Errorf("unknown source %s: %s", quote(source), suggest(source, sourceNames))
 	}
 	part = Part{Source(i), name}
-	switch needsName := part.Source > Global; {
+	switch needsName := part.IsSent(); {
 	case !needsName && hasName:
 		err = fmt.Errorf("%s takes no name: write just %[1]s", source)
 	case needsName && name == "":

@@ -95,8 +95,10 @@ func (p *parser) merge(f field, example string, depth int) []field {
 			for _, source := range p.items(entry) {
 				merged = append(merged, p.merge(source, "<<: *defaults", depth+1)...)
 			}
+		case isRepeat && f.name == "keys": // where a name may be a client's secret
+			p.fail(key, fmt.Sprintf("this key is already on line %d: keep one", first))
 		case isRepeat:
-			p.fail(key, fmt.Sprintf("%s is already set on line %d: keep one, or begin a new rule with a dash", quote(entry.name), first))
+			p.fail(key, fmt.Sprintf("%s is already set on line %d: keep one, or begin a new rule with a dash", quoteName(entry.name), first))
 		default:
 			lines[entry.name] = key.Line
 			own = append(own, entry)
@@ -127,7 +129,7 @@ func (p *parser) fields(f field, example string, known readers) map[string]field
 			if name, _, isJoined := strings.Cut(entry.name, ":"); isJoined && known[name] != nil {
 				hint = "put a space after the colon"
 			}
-			p.fail(entry.key, fmt.Sprintf("unknown setting %s in %s: %s", quote(entry.name), f.name, hint))
+			p.fail(entry.key, fmt.Sprintf("unknown setting %s in %s: %s", quoteName(entry.name), f.name, hint))
 		case isNull(entry.node):
 			p.fail(entry.key, entry.name+" has no value: give it one, or remove the line")
 		default:

@@ -1,9 +1,7 @@
 package rulefile
 
 import (
-	"bytes"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 )
@@ -51,53 +49,14 @@ func quote(text string) string {
 	return strconv.Quote(text)
 }
 
-var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-
-// slips are the usual causes of a syntax error, and their fixes.
-var slips = []struct {
-	pattern *regexp.Regexp
-	fix     string
-}{
-	{regexp.MustCompile(`^[ -]*\t`), "indent with spaces, not tabs"},
-	{regexp.MustCompile(`^[^#"']*\x{a0}`), "this line has a no-break space: type a plain one"},
-	{regexp.MustCompile("^```"), "remove the ``` lines around the rules"},
-	{regexp.MustCompile(`^[^#]*[{\[][^"'#]*/\{`), `inside { } or [ ], quote a path that has a parameter, like "/users/{id}"`},
-	{regexp.MustCompile(`^[^#"']*[\s\[,]\*(?:[./,\]}\s]|$)`), `quote a value that begins with *, like "*.example.com"`},
-	{regexp.MustCompile(`^[^#]*key: +\w+: `), "write the key without a space, like header:X-API-Key"},
-}
-
-// explainSyntax finds the line of a YAML error and adds a likely fix. The
-// library names the line where the enclosing block began, or the one after the
-// slip, so the slip is looked for from the line before.
-func explainSyntax(err error, data []byte) (line int, message string) {
-	line, message = 1, err.Error()
-	if parts := syntaxError.FindStringSubmatch(message); parts != nil {
-		if n, err := strconv.Atoi(parts[1]); err == nil {
-			line = n
-		}
-		message = parts[2]
+// quoteName cuts short a word that is too long for a name, and so may be a
+// client's secret in the wrong place.
+func quoteName(text string) string {
+	const longest, shown = 20, 8
+	if len(text) > longest {
+		return fmt.Sprintf("%.*q…", shown, text)
 	}
-	if strings.Contains(message, "UTF-") || strings.Contains(message, "control characters") {
-		return firstBadLine(data), "this is not UTF-8 text (" + message + "): save the file as UTF-8"
-	}
-	message = fmt.Sprintf("this is not valid YAML (%.120s): ", message)
-	n := 0
-	for text := range bytes.Lines(data) {
-		if n++; n < line-1 {
-			continue
-		}
-		for _, slip := range slips {
-			if slip.pattern.Match(text) {
-				return n, message + slip.fix
-			}
-		}
-	}
-	return line, message + "check the indentation, brackets and quotes from this line on"
-}
-
-func firstBadLine(data []byte) int {
-	at := bytes.IndexFunc(data, func(r rune) bool { return r == '\ufffd' || r < ' ' && !strings.ContainsRune("\t\r\n", r) })
-	return 1 + bytes.Count(data[:max(at, 0)], []byte("\n"))
+	return quote(text)
 }
 
 // suggest names the choice nearest to a mistyped word, or else all of them.

@@ -6,14 +6,11 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/keyid"
 )
 
 func (p *parser) rules(f field) {
@@ -45,7 +42,7 @@ func (p *parser) rule(f field) *Rule {
 		"limit":            func(f field) { r.Limits = p.limits(f) },
 		"cost":             func(f field) { r.Cost = p.number(f, 1, weir.MaxCount) },
 		"ban":              func(f field) { r.Ban = parse(p, f, parseBan) },
-		"refund_on":        func(f field) { r.RefundOn = words(p, p.items(f), parseStatus) },
+		"refund_on":        func(f field) { r.RefundOn = p.refund(f) },
 		"dry_run":          func(f field) { r.DryRun = p.boolean(f) },
 		"trust_key":        func(f field) { r.TrustKey = p.boolean(f) },
 		"on_store_failure": func(f field) { r.OnStoreFailure = parse(p, f, parsePolicy) },
@@ -60,12 +57,7 @@ func (p *parser) rule(f field) *Rule {
 		p.fail(f.node, fmt.Sprintf("rule %q has no limit: add one, like limit: 100/min", r.Name))
 	default:
 		p.checkCost(r, r.Limits, cmp.Or(found["cost"].node, f.node))
-		if f, ok := found["keys"]; ok {
-			r.Keys = p.otherCounts(r, f, "{203.0.113.7: 1000/min}", func(f field) string { return p.keyID(r, f) })
-		}
-		if f, ok := found["plans"]; ok {
-			r.Plans = p.otherCounts(r, f, "{pro: 1000/min}", p.text)
-		}
+		p.otherCounts(r, found)
 	}
 	return r
 }
@@ -167,109 +159,4 @@ func (p *parser) checkCost(r *Rule, limits []weir.Limit, at *yaml.Node) {
 			p.fail(at, fmt.Sprintf("a cost of %d can never fit %v, which admits %d at once: lower the cost, or raise the limit", r.Cost, limit, most))
 		}
 	}
-}
-
-// keyID does not show a bad value, which may well be a client's secret.
-func (p *parser) keyID(r *Rule, f field) string {
-	text := p.text(f)
-	id, ok := keyid.Parse(text, p.resolver)
-	switch {
-	case ok || text == "":
-	case strings.Contains(text, "/"):
-		p.fail(f.node, "this is not one key's ID: for a range of addresses, add a rule with match: {ips: […]}")
-	case len(r.Key) > 1:
-		p.fail(f.node, "this is not a key ID: copy the key_id of a refusal, which joins the IDs of the parts with +")
-	default:
-		p.fail(f.node, "this is not a key ID: if it is the key itself, write "+r.Key[0].ID(text)+", so that the file holds no secret")
-	}
-	return id
-}
-
-// otherCounts reads the counts of named keys or plans.
-func (p *parser) otherCounts(r *Rule, f field, example string, readName func(field) string) map[string][]weir.Limit {
-	counts := map[string][]weir.Limit{}
-	for _, entry := range p.entries(f, example) {
-		name := readName(field{f.name, entry.key, entry.key})
-		if counts[name] != nil && name != "" {
-			p.fail(entry.key, fmt.Sprintf("%s is listed twice under %s: keep one", quote(name), f.name))
-		}
-		counts[name] = p.recount(r.Limits, field{f.name, entry.key, entry.node})
-		p.checkCost(r, counts[name], entry.node)
-	}
-	return counts
-}
-
-// recount returns the rule's limits with other counts. Windows and algorithms
-// stay, so that a client who changes plan keeps what it has used.
-func (p *parser) recount(own []weir.Limit, f field) []weir.Limit {
-	limits, isSet := slices.Clone(own), make([]bool, len(own))
-	for _, item := range p.someItems(f) {
-		if _, err := strconv.Atoi(item.node.Value); err == nil && len(own) == 1 && f.node.Kind == yaml.ScalarNode {
-			limits[0].Count = p.number(item, 0, weir.MaxCount)
-			continue
-		}
-		i := p.recounted(own, isSet, item)
-		if i < 0 {
-			continue
-		}
-		limit, ok := p.limit(item, own[i].Algorithm)
-		if !ok {
-			continue
-		}
-		if limit.Algorithm != own[i].Algorithm || limit.Zone != p.zone && limit.Zone != nil {
-			p.fail(item.node, "only the count and the burst can differ from the rule's limit: remove the algorithm and time zone")
-		}
-		limits[i].Count, limits[i].Burst, isSet[i] = limit.Count, cmp.Or(limit.Burst, own[i].Burst), true
-	}
-	return limits
-}
-
-// recounted returns which of the rule's limits an item gives a count for, or -1.
-func (p *parser) recounted(own []weir.Limit, isSet []bool, item field) int {
-	rate := item
-	if item.node.Kind == yaml.MappingNode {
-		for _, entry := range p.entries(item, "") {
-			if entry.name == "rate" {
-				rate = entry
-			}
-		}
-	}
-	limit, ok := p.limit(rate, weir.Rolling)
-	if !ok {
-		return -1
-	}
-	for i := range own {
-		if sameWindow(own[i], limit) && !isSet[i] {
-			return i
-		}
-	}
-	p.fail(item.node, fmt.Sprintf("%v replaces none of the rule's limits %v: give one count for a window that the rule has", limit, own))
-	return -1
-}
-
-// Statuses is a set of HTTP statuses. A number below 10 is a class, such as 2xx.
-type Statuses []int
-
-// Has reports whether the set holds status.
-func (s Statuses) Has(status int) bool {
-	return status >= 100 && (slices.Contains(s, status) || slices.Contains(s, status/100))
-}
-
-func (s Statuses) String() string {
-	names := make([]string, len(s))
-	for i, status := range s {
-		if names[i] = strconv.Itoa(status); status < 10 {
-			names[i] += "xx"
-		}
-	}
-	return strings.Join(names, ", ")
-}
-
-var statusSyntax = regexp.MustCompile(`^(?:101|[2-5](?:\d\d|xx))$`)
-
-func parseStatus(text string) (int, error) {
-	if text = strings.ToLower(text); !statusSyntax.MatchString(text) {
-		return 0, errors.New("use a final status like 204, or a class like 2xx")
-	}
-	return strconv.Atoi(strings.TrimSuffix(text, "xx"))
 }

@@ -1,0 +1,75 @@
+package rulefile
+
+import (
+	"errors"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// A Refund says which responses give a request's cost back: those with one of
+// the statuses, or else those with all of the headers.
+type Refund struct {
+	Statuses []int // a number below 10 is a class, such as 2xx
+	Headers  []HeaderMatch
+}
+
+// IsSet reports whether any response is refunded.
+func (r Refund) IsSet() bool { return len(r.Statuses) > 0 || len(r.Headers) > 0 }
+
+// Has reports whether status alone earns a refund.
+func (r Refund) Has(status int) bool {
+	return status >= 100 && (slices.Contains(r.Statuses, status) || slices.Contains(r.Statuses, status/100))
+}
+
+// Matches reports whether a response earns a refund. Header lines are compared
+// whole, since an application may copy a client's text into part of one.
+func (r Refund) Matches(status int, header http.Header) bool {
+	for _, want := range r.Headers {
+		if !slices.ContainsFunc(header[want.Name], func(line string) bool { return want.HasValue(strings.ToLower(line)) }) {
+			return false
+		}
+	}
+	return len(r.Headers) > 0 || r.Has(status)
+}
+
+// String describes the responses, as in "204, 3xx" or "X-Login: ok".
+func (r Refund) String() string {
+	var names []string
+	for _, status := range r.Statuses {
+		name := strconv.Itoa(status)
+		if status < 10 {
+			name += "xx"
+		}
+		names = append(names, name)
+	}
+	for _, header := range r.Headers {
+		names = append(names, header.Name+": "+strings.Join(header.Values, " or "))
+	}
+	return strings.Join(names, ", ")
+}
+
+func (p *parser) refund(f field) (r Refund) {
+	if f.node.Kind != yaml.MappingNode {
+		return Refund{Statuses: words(p, p.items(f), parseStatus)}
+	}
+	before := len(p.problems)
+	p.fields(f, "", readers{"headers": func(f field) { r.Headers = p.headerMatches(f) }})
+	if len(r.Headers) == 0 && len(p.problems) == before {
+		p.fail(f.node, "refund_on names no header: write it like {headers: {X-Login: ok}}")
+	}
+	return r
+}
+
+var statusSyntax = regexp.MustCompile(`^(?:101|[2-5](?:\d\d|xx))$`)
+
+func parseStatus(text string) (int, error) {
+	if text = strings.ToLower(text); !statusSyntax.MatchString(text) {
+		return 0, errors.New("use a final status like 204, a class like 2xx, or in place of the list {headers: {X-Login: ok}}")
+	}
+	return strconv.Atoi(strings.TrimSuffix(text, "xx"))
+}
