@@ -101,6 +101,7 @@ func WithLimiter(choose func(*http.Request) (*weir.Limiter, error)) LimitOption 
 // limit failed logins, list those that mean success. The cost counts until the
 // status is known, so guesses sent all at once are limited too.
 //
+// List no status that a failure can have too, such as a redirect back to the form.
 // Only a status that the handler writes counts, by WriteHeader or with a body. A
 // handler that writes nothing stays charged, since a framework may yet answer
 // with an error.
