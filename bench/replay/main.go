@@ -60,6 +60,8 @@ var workloads = []workload{
 	{"JSON lines, one algorithm", "json", oneAlgorithm, 1, 50_000},
 	{"ten times the lines, one algorithm", "log", oneAlgorithm, 10, 50_000},
 	{"ten times the lines, all six", "log", "--limit 100/min", 10, 50_000},
+	{"ten times the lines in one window, one algorithm", "log", "--limit 100000/day --algorithm rolling", 10, 50_000},
+	{"ten times the lines in one window, all six", "log", "--limit 100000/day", 10, 50_000},
 }
 
 func main() {

@@ -170,6 +170,14 @@ func (l *Log) Read(entries []Entry) (n int, err error) {
 // Clients returns how many different keys the lines read so far have.
 func (l *Log) Clients() int { return len(l.clients.numbers) }
 
+// Files returns the names of the files, in order of their first lines.
+func (l *Log) Files() (names []string) {
+	for _, s := range l.sources {
+		names = append(names, s.name)
+	}
+	return names
+}
+
 // File returns the name of the file that an entry came from.
 func (l *Log) File(e *Entry) string { return l.sources[e.file].name }
 

@@ -44,6 +44,14 @@ func (d *demand) add(key int, id string, at, cost int64, keeps bool) {
 
 func (d *demand) need(key, window int) *need { return &d.needs[key*len(d.windows)+window] }
 
+// covered returns how many of the windows, shortest first, a log is long enough for.
+func (d *demand) covered(first, last int64) (n int) {
+	for n < len(d.windows) && d.windows[n].isCovered(first, last) {
+		n++
+	}
+	return n
+}
+
 // traffic sums the demand up, given how often each key was refused.
 func (d *demand) traffic(refused map[int]int64) (t Traffic) {
 	var keys []int

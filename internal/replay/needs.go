@@ -51,6 +51,8 @@ func replayable(file *rulefile.File, log *accesslog.Log) (kept *rulefile.File, l
 		switch needs := rule.Needs(); {
 		case needs.Body:
 			lacking = "request bodies"
+		case needs.ResponseHeaders:
+			lacking = "response headers"
 		case needs.Token:
 			lacking = "bearer tokens"
 		default:

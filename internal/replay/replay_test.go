@@ -118,6 +118,7 @@ rules:
   - {name: user, key: "jwt:sub", limit: 1/min}
   - {name: api, key: "header:X-API-Key", limit: 1/min}
   - {name: shop, match: {host: shop.example}, limit: 1/min}
+  - {name: marked, limit: 1/min, refund_on: {headers: {X-Login: ok}}}
   - {name: agent, key: "header:User-Agent", limit: 2/min}`))
 	wantResults(t, r, "everyone rolling 0 0 2", "agent rolling 1 1 2")
 	want := []NotReplayed{
@@ -125,6 +126,7 @@ rules:
 		{"user", "the log has no bearer tokens"},
 		{"api", "the log has no X-Api-Key header"},
 		{"shop", "the log has no host"},
+		{"marked", "the log has no response headers"},
 	}
 	if text := textOf(t, r); !slices.Equal(r.NotReplayed, want) ||
 		!strings.Contains(text, "Rule shop was not replayed") || !strings.Contains(text, "exempt requests may have been counted") {
@@ -138,6 +140,7 @@ func TestSuggestedLimitsAreTheSmallestThatSpareTheirShare(t *testing.T) {
 		n := 1 + max(client-970, 0) // the busiest send 30, 29, 28…
 		log.WriteString(gets(n/2, 59, fmt.Sprint("c", client)) + gets(n-n/2, 61, fmt.Sprint("c", client)))
 	}
+	log.WriteString(gets(1, 3600, "c0"))
 	r := play(t, log.String(), Options{})
 	want := []Sparing{{"s", weir.Rolling, 1, 10, 15, 15}, {"min", weir.Rolling, 1, 20, 29, 30}, {"h", weir.Rolling, 1, 20, 29, 30}}
 	if !slices.Equal(r.Traffic[0].Limits, want) || len(r.Results) != 0 || !strings.Contains(textOf(t, r), "--limit 20/min") {
@@ -151,6 +154,35 @@ func TestSuggestedLimitsAreTheSmallestThatSpareTheirShare(t *testing.T) {
 	}
 }
 
+func TestAShortLogIsNoGuideToALongWindow(t *testing.T) {
+	for seconds, windows := range map[int]int{0: 1, 180: 2, 3590: 3} {
+		log := gets(1, 0, "a") + gets(1, seconds, "a")
+		r := play(t, log, Options{})
+		if got := r.Traffic[0]; len(got.Limits) != windows || len(got.Busiest[0].Peaks) != windows {
+			t.Errorf("%d s: want %d windows in %s", seconds, windows, textOf(t, r))
+		}
+		text := textOf(t, play(t, log, rulesOf(t, "rules: [{name: all, limit: [9/s, 99/h]}]")))
+		if strings.Contains(text, "shorter than the window of 99/h") != (windows < 3) {
+			t.Errorf("%d s: %s", seconds, text)
+		}
+	}
+}
+
+func TestEachLeakyBucketAnswersForItsOwnDelay(t *testing.T) {
+	r := play(t, gets(3, 0, "192.0.2.1"), rulesOf(t, `
+rules:
+  - name: all
+    limit: [{rate: 6/min, algorithm: leaky-bucket}, {rate: 5/s, algorithm: leaky-bucket}, 9/h]
+    keys: {192.0.2.1: 12/min}`))
+	var got []int64
+	for _, res := range r.Results {
+		got = append(got, res.LongestDelayMS)
+	}
+	if want := []int64{10_000, 400, 0}; !slices.Equal(got, want) {
+		t.Errorf("got %v ms, want %v", got, want)
+	}
+}
+
 func TestProxies(t *testing.T) {
 	log := strings.ReplaceAll(gets(2, 0, "10.0.0.1"), "\n", ` "192.0.2.1"`+"\n") + strings.ReplaceAll(gets(2, 0, "10.0.0.1"), "\n", ` "192.0.2.2"`+"\n")
 	if r := play(t, log, Options{}); r.Clients != 1 || !strings.Contains(textOf(t, r), "If that is your proxy") {
@@ -158,7 +190,7 @@ func TestProxies(t *testing.T) {
 	}
 	for name, o := range map[string]Options{
 		"flag": {TrustedProxies: []string{"10.0.0.0/8"}},
-		"file": rulesOf(t, "trusted_proxies: private\nrules: [{name: all, limit: 9/min}]"),
+		"file": rulesOf(t, "trusted_proxies: private\nrules: [{name: all, limit: 9/s}]"),
 		"any":  {Log: accesslog.Options{PeerIsProxy: true}},
 	} {
 		if r := play(t, log, o); r.Clients != 2 || len(r.Notes) != 0 {

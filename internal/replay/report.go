@@ -12,6 +12,7 @@ import (
 
 // A Report is the outcome of a replay. Its strings are safe to print.
 type Report struct {
+	Files    []string  `json:"files"`
 	Requests int64     `json:"requests"` // those replayed, so neither skipped nor late
 	Clients  int64     `json:"clients"`
 	From     time.Time `json:"from,omitzero"`
@@ -85,6 +86,9 @@ type Client struct {
 func (r *replay) summarize() *Report {
 	report := r.report
 	report.Clients, report.Problems, report.trials = int64(r.log.Clients()), r.log.Problems(), len(r.trials)
+	for _, name := range r.log.Files() {
+		report.Files = append(report.Files, plain.Escape(name))
+	}
 	if report.Requests > 0 {
 		report.From, report.To = time.UnixMicro(r.first).UTC(), time.UnixMicro(r.last).UTC()
 	}
@@ -101,6 +105,11 @@ func (r *replay) summarize() *Report {
 	}
 	if r.survey != nil && report.Requests > 0 {
 		report.Traffic = append(report.Traffic, r.survey.traffic(nil))
+		report.Traffic[0].keepWindows(r.survey.covered(r.first, r.last))
+	}
+	if name, ok := r.uncoveredWindow(); ok {
+		report.Notes = append(report.Notes, fmt.Sprintf("The log is shorter than the window of %s. "+
+			"A longer one would show more refusals, and need higher limits.", name))
 	}
 	for i, name := range report.CutShort {
 		report.CutShort[i] = plain.Escape(name)
@@ -111,6 +120,29 @@ func (r *replay) summarize() *Report {
 			"log X-Forwarded-For and add --forwarded-for.", address))
 	}
 	return report
+}
+
+// keepWindows leaves out all but the first n windows.
+func (t *Traffic) keepWindows(n int) {
+	t.Limits = t.Limits[:n]
+	for i := range t.Busiest {
+		t.Busiest[i].Peaks = t.Busiest[i].Peaks[:n]
+	}
+}
+
+// uncoveredWindow finds a limit that the log is too short to try in full.
+func (r *replay) uncoveredWindow() (limit string, ok bool) {
+	if len(r.trials) == 0 {
+		return "", false
+	}
+	for _, tally := range r.trials[0].rules {
+		for _, l := range tally.limits {
+			if tally.requests > 0 && !l.isCovered(r.first, r.last) {
+				return l.String(), true
+			}
+		}
+	}
+	return "", false
 }
 
 func (r *Report) likelyProxy() (address string, ok bool) {

@@ -74,6 +74,7 @@ func (r *ruleTally) add(e *accesslog.Entry, start int64, hit *engine.Hit, isRefu
 			bin.Admitted++
 			if !isRefunded {
 				bin.Trailing = max(bin.Trailing, l.admit(key, e.At, hit))
+				l.hold(hit.Each[i].Delay)
 			}
 		case isRefusal(hit.Outcome) && l.is(hit.Limit):
 			bin.Refused++
@@ -95,9 +96,8 @@ func (l *limitTally) bin(start, at int64) *chart.Bin {
 // request counts from its turn.
 func (l *limitTally) admit(key int, arrived int64, hit *engine.Hit) int64 {
 	at := arrived
-	if delay := hit.Decision.Delay; delay > 0 && l.Algorithm == weir.LeakyBucket {
-		at += delay.Microseconds()
-		l.delayed, l.longestDelay = l.delayed+1, max(l.longestDelay, delay)
+	if l.Algorithm == weir.LeakyBucket {
+		at += hit.Decision.Delay.Microseconds()
 	}
 	count := grown(&l.admitted, key).Add(at, l.lapses(at), hit.Cost)
 	if count > l.admitted[l.leader].At(arrived) {
@@ -105,6 +105,12 @@ func (l *limitTally) admit(key int, arrived int64, hit *engine.Hit) int64 {
 	}
 	l.peak = max(l.peak, count)
 	return count
+}
+
+func (l *limitTally) hold(delay time.Duration) {
+	if delay > 0 {
+		l.delayed, l.longestDelay = l.delayed+1, max(l.longestDelay, delay)
+	}
 }
 
 // A window says how long a request counts under a limit.
@@ -121,6 +127,17 @@ func (w *window) lapses(at int64) int64 {
 		w.periodEnd = w.Calendar.Next(time.UnixMicro(at), w.Zone).UnixMicro()
 	}
 	return w.periodEnd
+}
+
+// isCovered reports whether a log is long enough to judge the window by. Half of
+// it will do, since a day's log runs a little short of a day.
+func (w *window) isCovered(first, last int64) bool {
+	length := w.Window.Microseconds()
+	if w.Calendar != 0 {
+		next := w.Calendar.Next(time.UnixMicro(first), w.Zone)
+		length = w.Calendar.Next(next, w.Zone).Sub(next).Microseconds()
+	}
+	return 2*(last-first+time.Second.Microseconds()) >= length
 }
 
 // is reports whether limit is this one, or this one with a named key's own count.

@@ -53,7 +53,11 @@ func (r *Report) Summary() string {
 	if r.Requests == 0 {
 		return "The log holds no requests."
 	}
-	return fmt.Sprintf("%s from %s, %s to %s UTC", plain.Count(r.Requests, "request"), plain.Count(r.Clients, "client"),
+	source := r.Files[0]
+	if len(r.Files) > 1 {
+		source += " and " + plain.Count(int64(len(r.Files)-1), "other file")
+	}
+	return fmt.Sprintf("%s: %s from %s, %s to %s UTC", source, plain.Count(r.Requests, "request"), plain.Count(r.Clients, "client"),
 		r.From.Format(time.DateTime), r.To.Format(time.DateTime))
 }
 
@@ -120,8 +124,8 @@ func (r *Report) smallestLimits(t Traffic) Section {
 		s.Rows = append(s.Rows, row)
 	}
 	if r.trials == 0 {
-		minute := t.Limits[1]
-		s.Note = fmt.Sprintf("To see what one of them would do, add --limit %d/%s.", minute.P99, minute.Window)
+		l := t.Limits[min(1, len(t.Limits)-1)] // the minute, if the log is that long
+		s.Note = fmt.Sprintf("To see what one of them would do, add --limit %d/%s.", l.P99, l.Window)
 	}
 	return s
 }

@@ -7,12 +7,13 @@ import (
 
 func TestCountEqualsASumOverAllCosts(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, window := range []int64{1, 7, 100} {
+	for _, c := range []struct{ ticks, tick int64 }{{1, 1}, {7, 1}, {100, 1}, {100, second / 2}} {
+		window := c.ticks * c.tick
 		var count Count
 		var all []entry
 		now := int64(-500)
 		for range 3000 {
-			now += random.Int64N(4)
+			now += c.tick * random.Int64N(4)
 			if random.IntN(200) == 0 {
 				now += window
 			}
@@ -31,7 +32,7 @@ func TestCountEqualsASumOverAllCosts(t *testing.T) {
 				t.Fatalf("window %d, at %d: the next lapses at %d, want %d", window, now, got, next)
 			}
 		}
-		if limit := 8 * int(window+2); cap(count.earlier) > limit {
+		if limit := 8 * int(c.ticks+2); cap(count.earlier) > limit {
 			t.Errorf("window %d: room for %d bytes, want at most %d", window, cap(count.earlier), limit)
 		}
 	}
