@@ -4,16 +4,20 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
 const (
-	// maxFlights lets the server work on one batch while the replies to another
-	// are handed out. More would only make batches smaller.
-	maxFlights = 2
+	// maxFlights keeps a batch ready for the server while it works on one and the
+	// replies to another are handed out. More would only make batches smaller.
+	maxFlights = 3
 	// maxBatchKeys keeps a call to about a millisecond of the server's time.
 	maxBatchKeys = 256
+	// leastPatience is the time that a caller must have left to make its own call.
+	// Giving that up costs a connection, which no hasty client should be able to cause.
+	leastPatience = 100 * time.Millisecond
 )
 
 // A batcher sends a request at once if its server has room for another batch,
@@ -41,10 +45,14 @@ type flight struct {
 }
 
 // do returns when r has been answered or ctx ends. Sending is left to another
-// goroutine, since go-redis cannot interrupt a read.
+// goroutine, since go-redis cannot interrupt a read, unless the caller is alone.
 func (b *batcher) do(ctx context.Context, r *request) error {
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if l := b.takeIdleLane(ctx); l != nil {
+		defer b.leave(l)
+		return b.servers.runByDeadline(ctx, r)
 	}
 	shard, err := b.servers.shardOf(ctx, r.keys[0])
 	if err != nil {
@@ -65,17 +73,54 @@ func (b *batcher) do(ctx context.Context, r *request) error {
 	return r.err
 }
 
-func (b *batcher) enqueue(shard *redis.Client, r *request) *lane {
+// takeIdleLane makes a lone caller its own sender, if its deadline can be put on
+// the socket. That saves waking two threads, but a cancellation goes unnoticed.
+func (b *batcher) takeIdleLane(ctx context.Context) *lane {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if len(b.lanes) > 0 || b.servers.punctual == nil {
+		return nil
+	}
+	if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) < leastPatience {
+		return nil
+	}
+	l := b.laneTo(nil)
+	l.senders++
+	return l
+}
+
+// leave gives a lone caller's place to a sender, if others have come meanwhile.
+func (b *batcher) leave(l *lane) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(l.queue) > 0 {
+		go b.send(l, true)
+	} else {
+		b.retire(l)
+	}
+}
+
+// laneTo needs the lock held.
+func (b *batcher) laneTo(shard *redis.Client) *lane {
 	l := b.lanes[shard]
 	if l == nil {
-		if b.lanes == nil {
-			b.lanes = map[*redis.Client]*lane{}
-		}
 		l = &lane{shard: shard}
 		b.lanes[shard] = l
 	}
+	return l
+}
+
+// retire needs the lock held. A lane lasts as long as it has a sender.
+func (b *batcher) retire(l *lane) {
+	if l.senders--; l.senders == 0 {
+		delete(b.lanes, l.shard)
+	}
+}
+
+func (b *batcher) enqueue(shard *redis.Client, r *request) *lane {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	l := b.laneTo(shard)
 	l.queue = append(l.queue, r)
 	if l.senders < maxFlights {
 		l.senders++
@@ -100,20 +145,10 @@ func (b *batcher) abandon(l *lane, r *request) {
 	}
 }
 
-// growStack gives a new goroutine at once the stack that go-redis needs. Growing
-// it by halves, deep in a call, costs a lone caller several microseconds.
-//
-//go:noinline
-func growStack(i int) byte {
-	var frame [12 << 10]byte
-	return frame[i]
-}
-
 // send flies batches until the queue is empty. When the lane is busy it first
 // lets the goroutines that are ready run: most are callers who were just
 // answered, and would otherwise miss the flight by a moment.
 func (b *batcher) send(l *lane, busy bool) {
-	growStack(0)
 	// A batch belongs to no one caller, so it has a context of its own.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -126,7 +161,7 @@ func (b *batcher) send(l *lane, busy bool) {
 		if len(batch) == 0 {
 			return
 		}
-		b.servers.run(ctx, l.shard, batch)
+		b.servers.run(ctx, b.servers.clientOf(l.shard), batch)
 		last, busy = next, len(batch) > 1
 	}
 }
@@ -148,9 +183,7 @@ func (b *batcher) board(l *lane, last, next *flight) []*request {
 	}
 	l.queue, next.waiting = l.queue[taken:], len(batch)
 	if len(batch) == 0 {
-		if l.senders--; l.senders == 0 {
-			delete(b.lanes, l.shard)
-		}
+		b.retire(l)
 	}
 	return batch
 }

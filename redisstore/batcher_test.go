@@ -28,11 +28,11 @@ func applyAtOnce(t *testing.T, server *redistest.Server, store *redisstore.Store
 // applyAtOnceOn is for a server that has only some keys, such as ahead.
 func applyAtOnceOn(t *testing.T, server *redistest.Server, store *redisstore.Store, ahead string, ops []*weir.Op, meanwhile func()) []error {
 	t.Helper()
-	testenv.WaitFor(t, "the store to be idle", func() bool { _, senders := store.Load(); return senders == 0 })
+	awaitIdle(t, store)
 	server.Freeze()
 	errs := make([]error, len(ops))
 	var wg sync.WaitGroup
-	for i := range 2 {
+	for i := range redisstore.MaxFlights {
 		wg.Go(func() { _ = store.Apply(t.Context(), take(ahead)) }) // it only takes up a flight
 		testenv.WaitFor(t, "a flight to leave", func() bool { queued, senders := store.Load(); return queued == 0 && senders == i+1 })
 	}
@@ -44,6 +44,11 @@ func applyAtOnceOn(t *testing.T, server *redistest.Server, store *redisstore.Sto
 	server.Thaw()
 	wg.Wait()
 	return errs
+}
+
+func awaitIdle(t *testing.T, store *redisstore.Store) {
+	t.Helper()
+	testenv.WaitFor(t, "the store to be idle", func() bool { _, senders := store.Load(); return senders == 0 })
 }
 
 func takes(n int) []*weir.Op {
@@ -59,8 +64,8 @@ func TestWaitingDecisionsTravelTogether(t *testing.T) {
 	server := redistest.Start(t)
 	store := redisstore.New(server.Client())
 	must(t, errors.Join(applyAtOnce(t, server, store, takes(200), func() {})...))
-	if calls := scriptCalls(t, server.Client()); calls != 3 {
-		t.Errorf("%d calls, want the two ahead and one for the 200 that waited", calls)
+	if calls := scriptCalls(t, server.Client()); calls != redisstore.MaxFlights+1 {
+		t.Errorf("%d calls, want those ahead and one for the 200 that waited", calls)
 	}
 }
 
@@ -110,7 +115,7 @@ func TestDeadConnectionsDoNotHoldUpNewOnes(t *testing.T) {
 	defer client.Close()
 	store := redisstore.New(client)
 	old.Freeze()
-	for range 4 {
+	for range 2 * redisstore.MaxFlights {
 		if err := applyWithin(t, store, 50*time.Millisecond, take("k")); err == nil {
 			t.Fatal("a frozen server answered")
 		}

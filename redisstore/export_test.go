@@ -1,5 +1,7 @@
 package redisstore
 
+const MaxFlights = maxFlights
+
 // Load returns how many requests are queued, and how many goroutines send them.
 func (s *Store) Load() (queued, senders int) {
 	s.batcher.mu.Lock()

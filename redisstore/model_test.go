@@ -193,3 +193,28 @@ func TestRaisedCountAgreesWithStep(t *testing.T) {
 		m.apply(weir.OpTake, check)
 	}
 }
+
+// Refunds from all over a long log outnumber the notes in its header, and are
+// still there when the log slides past them.
+func TestScatteredRefundsAgreeWithStep(t *testing.T) {
+	t.Parallel()
+	store := redisstore.New(redistest.Start(t).Client())
+	for _, count := range []int64{4000, 100_000} { // narrow and wide entries
+		m, r := newModel(t, store), rand.New(rand.NewPCG(5, 6))
+		check := weir.Check{Name: fmt.Sprint(count), Limit: weir.Limit{Count: count, Window: time.Second, Algorithm: weir.SlidingLog}}
+		var open []weir.Check
+		for step := 0; step < 2200 && !t.Failed(); step++ {
+			m.now = m.now.Add(time.Millisecond)
+			check.Cost, check.Ticket = pick[int64](r, 1, 2, 3), weir.Ticket{ID: 7}
+			open = append(open, m.apply(weir.OpTake, check)...)
+			if step > 700 && step%4 == 0 {
+				i := len(open) - 1 - r.IntN(700)
+				c := open[i]
+				c.Refund, c.Cost, open = 1+r.Int64N(c.Cost), 0, slices.Delete(open, i, i+1)
+				m.apply(weir.OpSettle, c)
+				check.Cost = count - r.Int64N(1500)
+				m.apply(weir.OpPeek, check)
+			}
+		}
+	}
+}

@@ -51,7 +51,7 @@ func New(client redis.UniversalClient, options ...Option) *Store {
 		s.err = misconfigured(fmt.Errorf("prefix %q would choose the Cluster slot: leave out the braces", s.prefix))
 	}
 	s.servers.init(client)
-	s.batcher.servers = &s.servers
+	s.batcher.servers, s.batcher.lanes = &s.servers, map[*redis.Client]*lane{}
 	return s
 }
 

@@ -29,8 +29,10 @@ const (
 	// and written with the header. More are read as needed, and appended in place.
 	inlineSize = 1024
 	// A refund changes the running sum of every later entry, so a long log notes
-	// this many in its header and then makes the changes in one pass.
+	// this many in its header, and then changes only the entries between the closest two.
 	maxNotes = 64
+	// entryRun is how many entries are changed at once, well within Lua's stack.
+	entryRun = 512
 )
 
 // luaConstants are written into the script's text. Lua has none of its own, and
@@ -49,7 +51,7 @@ var luaConstants = map[string]operand{
 	"FORMAT": stateFormat, "SHORT": shortHeader, "FULL": fullHeader, "PAGED": pagedHeader,
 	"SHORT_HEADER_SIZE": shortHeaderSize, "FULL_HEADER_SIZE": fullHeaderSize, "PAGED_HEADER_SIZE": pagedHeaderSize,
 	"NARROW": narrowEntry, "WIDE": wideEntry,
-	"INLINE_SIZE": inlineSize, "LAST_INLINE_BYTE": fmt.Sprintf("'%d'", pagedHeaderSize-1), "MAX_NOTES": maxNotes,
+	"INLINE_SIZE": inlineSize, "LAST_INLINE_BYTE": fmt.Sprintf("'%d'", pagedHeaderSize-1), "MAX_NOTES": maxNotes, "RUN": entryRun,
 }
 
 type luaScript struct{ source, hash string }

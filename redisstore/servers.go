@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +19,9 @@ type servers struct {
 	client  redis.UniversalClient
 	cluster cluster // the client, if it is one
 	ring    ring    // likewise
+	// punctual, unless nil, returns the client as one that keeps to a context's
+	// deadline. It is made on first use, to have the hooks added until then.
+	punctual func() *redis.Client
 
 	knowsSlots atomic.Bool
 }
@@ -40,6 +44,14 @@ func (s *servers) init(client redis.UniversalClient) {
 	s.client = client
 	s.cluster, _ = client.(cluster)
 	s.ring, _ = client.(ring)
+	// A negative timeout says that the connections have no deadlines.
+	if c, _ := client.(*redis.Client); c != nil && min(c.Options().ReadTimeout, c.Options().WriteTimeout) >= 0 {
+		s.punctual = sync.OnceValue(func() *redis.Client {
+			view := c.WithTimeout(c.Options().ReadTimeout) // the same pool, with a copy of the options
+			view.Options().WriteTimeout, view.Options().ContextTimeoutEnabled = c.Options().WriteTimeout, true
+			return view
+		})
+	}
 }
 
 func (s *servers) sharded() bool { return s.cluster != nil || s.ring != nil }
@@ -87,12 +99,26 @@ func (s *servers) doubt(err error) {
 	}
 }
 
-// run sends a batch to one server, and sees that every request is answered.
-func (s *servers) run(ctx context.Context, shard *redis.Client, batch []*request) {
-	client, groups := s.client, [][]*request{batch}
-	if shard != nil {
-		client = shard
+func (s *servers) clientOf(shard *redis.Client) redis.UniversalClient {
+	if shard == nil {
+		return s.client
 	}
+	return shard
+}
+
+// runByDeadline sends one request to the only server. ctx must have a deadline.
+func (s *servers) runByDeadline(ctx context.Context, r *request) error {
+	s.run(ctx, s.punctual(), []*request{r})
+	<-r.done
+	if deadline, _ := ctx.Deadline(); r.err != nil && !time.Now().Before(deadline) {
+		return context.DeadlineExceeded // in place of the socket's words for it
+	}
+	return r.err
+}
+
+// run sends a batch to one server, and sees that every request is answered.
+func (s *servers) run(ctx context.Context, client redis.UniversalClient, batch []*request) {
+	groups := [][]*request{batch}
 	if s.cluster != nil {
 		groups = bySlot(batch)
 	}

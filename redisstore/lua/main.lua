@@ -68,7 +68,7 @@ local function newGeneral()
   -- A log has length entries before its newest: kept of them in the stored value
   -- from the offset first, and the others in the string tail.
   local header, value, entrySize, length, first, kept, tail
-  -- The time and cost of each refund that the entries do not show yet, or nil.
+  -- The entry number and cost of each refund that the entries do not show yet, or nil.
   local notes
 
   -- Lua searches for each variable that a function takes from the one around

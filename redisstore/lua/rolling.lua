@@ -7,11 +7,12 @@ local function rolling()
   -- the time of the next, which a rewrite forgets.
   local stale, staleCost, oldestAt
 
-  -- notedBy returns the cost of the noted refunds up to a time.
-  local function notedBy(t)
+  -- notedBy returns the cost of the noted refunds up to entry i.
+  local function notedBy(i)
     local sum = 0
-    for i = 1, #notes, 2 do
-      if notes[i] <= t then sum = sum + notes[i + 1] end
+    for n = 1, #notes, 2 do
+      if notes[n] > i then break end
+      sum = sum + notes[n + 1]
     end
     return sum
   end
@@ -37,7 +38,7 @@ local function rolling()
   local function entry(i)
     if i == length then return at, total end
     local t, sum, range = stored(i)
-    return t, (notes and sum - notedBy(t) or sum) % range
+    return t, (notes and sum - notedBy(i) or sum) % range
   end
 
   local function encodeEntry(size, t, sum)
@@ -73,21 +74,55 @@ local function rolling()
     local parts, n, noted, nextNote = {sub(tail, 1, (i - kept) * entrySize)}, 1, 0, 1
     for j = skip and i + 1 or i, length - 1 do
       local t, sum, range = stored(j)
-      while notes and notes[nextNote] and notes[nextNote] <= t do noted, nextNote = noted + notes[nextNote + 1], nextNote + 2 end
+      while notes and notes[nextNote] and notes[nextNote] <= j do noted, nextNote = noted + notes[nextNote + 1], nextNote + 2 end
       sum = (sum - noted) % range
       if sum ~= before then n, parts[n + 1], before = n + 1, encodeEntry(size, t, sum), sum end
     end
     tail, entrySize, length, notes, oldestAt = table.concat(parts), size, i + n - 1, nil, nil
   end
 
-  local function applyNotes() rewrite((find(notes[1], 0)), false, entrySize) end
+  local function applyNotes() rewrite(notes[1], false, entrySize) end
 
-  -- note keeps the notes in order of time.
-  local function note(t, n)
+  -- mergeNotes makes one of the two closest notes, by applying the first to the
+  -- stored entries between them.
+  local function mergeNotes()
+    local n = 1
+    for other = 3, #notes - 3, 2 do
+      if notes[other + 2] - notes[other] < notes[n + 2] - notes[n] then n = other end
+    end
+    local from, refunded = table.remove(notes, n), table.remove(notes, n)
+    notes[n + 1] = notes[n + 1] + refunded
+    local layout, range = 'I6I6', 2^48
+    if entrySize == NARROW then layout, range = 'IH', 2^16 end
+    for start = from, notes[n] - 1, RUN do
+      local entries, offset = math.min(notes[n] - start, RUN), first + start * entrySize
+      local layouts = '<' .. string.rep(layout, entries)
+      local fields = {unpack(layouts, readStored(offset, entries * entrySize))}
+      for i = 2, 2 * entries, 2 do fields[i] = (fields[i] - refunded) % range end
+      call('SETRANGE', key, digits(offset), pack(layouts, spread(fields)))
+    end
+  end
+
+  -- note records a refund from entry i. Only a rewrite frees the entries that
+  -- refunds have emptied, so it is chosen when it is short or they may be many.
+  local function note(i, refunded)
     notes = notes or {}
-    local i = #notes + 1
-    while i > 1 and notes[i - 2] > t do i, notes[i], notes[i + 1] = i - 2, notes[i - 2], notes[i - 1] end
-    notes[i], notes[i + 1] = t, n
+    local n = #notes + 1
+    while n > 1 and notes[n - 2] > i do n, notes[n], notes[n + 1] = n - 2, notes[n - 2], notes[n - 1] end
+    notes[n], notes[n + 1] = i, refunded
+    if length * entrySize <= INLINE_SIZE then return applyNotes() end
+    if #notes < 2 * MAX_NOTES then return end
+    if length - notes[1] <= RUN or notedBy(length) > total / 4 then applyNotes() else mergeNotes() end
+  end
+
+  -- dropNotes follows the dropping of stale entries.
+  local function dropNotes()
+    while notes[1] and notes[1] < stale do
+      table.remove(notes, 1)
+      rest = (rest + table.remove(notes, 1)) % 2^48
+    end
+    for n = 1, #notes, 2 do notes[n] = notes[n] - stale end
+    if not notes[1] then notes = nil elseif length * entrySize <= INLINE_SIZE then applyNotes() end
   end
 
   local function sameSlot(earlier, later)
@@ -113,7 +148,7 @@ local function rolling()
     if window > 2^32 or total >= 2^16 or algorithm == SLIDING_LOG and count >= 2^16 then
       if entrySize == NARROW then rewrite(0, false, WIDE) end
     end
-    tail, length = tail .. encodeEntry(entrySize, at, notes and total + notedBy(at) or total), length + 1
+    tail, length = tail .. encodeEntry(entrySize, at, notes and total + notedBy(length) or total), length + 1
   end
 
   local function dropStale()
@@ -123,7 +158,7 @@ local function rolling()
       tail, kept = sub(tail, (stale - kept) * entrySize + 1), 0
     end
     length, total, rest = length - stale, total - staleCost, (rest + staleCost) % 2^48
-    if notes and length * entrySize <= INLINE_SIZE then applyNotes() end
+    if notes then dropNotes() end
   end
 
   local function used()
@@ -153,10 +188,8 @@ local function rolling()
     local _, sum = entry(i)
     if n > sum - before then n = sum - before end
     total = total - n
-    if i < length then
-      note(t, n)
-      if #notes == 2 * MAX_NOTES or length * entrySize <= INLINE_SIZE then applyNotes() end
-    end
+    if i < length then note(i, n) end
+    if t + window < expires then return end -- a later entry holds some cost
     expires = total > 0 and select(2, find(LONG_AGO, total)) + window or at
   end
 

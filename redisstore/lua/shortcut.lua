@@ -1,9 +1,9 @@
--- shortcut carries out the usual operation, a take under Rolling limits with no
--- ticket or stored ban, that fits or is one request too many. It returns where
--- the next operation begins, or else nothing, having changed nothing.
+-- shortcut carries out the usual operation, a take with no ticket or stored ban
+-- under Rolling or a short SlidingLog, that fits or is one request too many. It
+-- returns where the next operation begins, or else nothing, having changed nothing.
 local function shortcut(i, position, followsOthers)
   local kind, following, algorithm, detailed, count, _, window, cost, after = unpack(CHECK, checks, position)
-  if kind ~= TAKE or algorithm ~= ROLLING or cost == 0 or cost > count then return end
+  if kind ~= TAKE or algorithm > SLIDING_LOG or cost == 0 or cost > count then return end
   local now, ban, ticketID = serverClock, 0, 0
   if detailed ~= 0 then
     now, ban, _, ticketID = unpack('<dddd', checks, after)
@@ -14,7 +14,8 @@ local function shortcut(i, position, followsOthers)
   local value = ticketID == 0 and (values[key] or fetch(key))
   if not value then return end
 
-  local size, total, rest, oldestAt, entries = window > 2^32 and WIDE or NARROW, 0, 0, now, ''
+  local size = (window > 2^32 or algorithm == SLIDING_LOG and count >= 2^16) and WIDE or NARROW
+  local total, rest, oldestAt, entries = 0, 0, now, ''
   if value ~= '' then
     if #value < SHORT_HEADER_SIZE then return end
     local format, header, entrySize, at, expires, first
@@ -45,7 +46,7 @@ local function shortcut(i, position, followsOthers)
     end
 
     if length > 0 then entries = sub(value, first) end
-    if now == at or count > SLOTS and (now - at) * SLOTS <= now % window * SLOTS % window then
+    if now == at or algorithm == ROLLING and count > SLOTS and (now - at) * SLOTS <= now % window * SLOTS % window then
       if length == 0 then oldestAt = now end
     elseif length < SLOTS and total < sumRange then
       entries = entries .. pack(layout, at % timeRange, (rest + total) % sumRange)

@@ -19,12 +19,13 @@ end
 local function decodePaged(position)
   local noted
   first, length, noted, position = unpack('<IIB', value, position)
-  if noted > MAX_NOTES or first < PAGED_HEADER_SIZE or length * entrySize <= INLINE_SIZE then return false end
+  if noted >= MAX_NOTES or first < PAGED_HEADER_SIZE or length * entrySize <= INLINE_SIZE then return false end
   if noted > 0 then
     notes = {unpack('<' .. string.rep('dd', noted), value, position)}
     notes[#notes] = nil -- the position after them
-    for i = 1, #notes do
-      if not (notes[i] > -FOREVER and notes[i] < FOREVER) then return false end
+    for n = 1, #notes, 2 do
+      local i, refunded = notes[n], notes[n + 1]
+      if not (i % 1 == 0 and i >= (notes[n - 2] or 0) and i < length and refunded >= 0 and refunded < FOREVER) then return false end
     end
   end
   return readStored(first + length * entrySize - 1, 1) ~= ''
