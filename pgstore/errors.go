@@ -16,6 +16,7 @@ import (
 const (
 	protocolViolation     = "08P01"
 	uniqueViolation       = "23505"
+	readOnly              = "25006"
 	unknownStatement      = "26000"
 	invalidAuthorization  = "28"
 	unknownDatabase       = "3D"

@@ -99,15 +99,11 @@ func (s *Store) Apply(ctx context.Context, op *weir.Op) error {
 	if s.queue.add(r) {
 		go s.work()
 	}
-	select {
-	case err := <-r.done:
-		if err == nil {
-			copy(op.Checks, r.op.Checks)
-		}
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
+	err := r.wait()
+	if err == nil {
+		copy(op.Checks, r.op.Checks)
 	}
+	return err
 }
 
 // work commits what is waiting, until nothing is.

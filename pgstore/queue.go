@@ -45,6 +45,20 @@ func newRequest(ctx context.Context, op *weir.Op) *request {
 	return r
 }
 
+// wait returns the answer, or the context's error. If it has both, as in a
+// process short of CPU, the answer wins: the other would begin an outage.
+func (r *request) wait() error {
+	select {
+	case err := <-r.done:
+		return err
+	case <-r.ctx.Done():
+		if len(r.done) > 0 {
+			return <-r.done
+		}
+		return r.ctx.Err()
+	}
+}
+
 // A rowKey has one size whatever the key's, and gives no secret away.
 type rowKey [sha256.Size]byte
 

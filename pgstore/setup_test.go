@@ -16,6 +16,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/pgtest"
@@ -71,6 +74,32 @@ func readOnlyIsAnOutage(t *testing.T, server *pgtest.Server) {
 	if err := f.Apply(t.Context(), takeOp("alice")); err == nil || errors.Is(err, weir.ErrMisconfigured) {
 		t.Errorf("got %v, want an outage, as during a failover", err)
 	}
+}
+
+// The address stays the same, as with a managed service, and the application's
+// many open connections still lead to the old primary.
+func TestDemotedPrimary(t *testing.T) {
+	old, successor := pgtest.Start(t), pgtest.Start(t)
+	proxy := testenv.NewProxy(t, old.Addr)
+	f := newFixture(t, pgtest.Pool(t, pgtest.URL(pgtest.User, pgtest.Password, proxy.Addr())+"&pool_max_conns=40"))
+	conns := make([]*pgxpool.Conn, 40)
+	for i := range conns {
+		var err error
+		if conns[i], err = f.pool.Acquire(t.Context()); err == nil {
+			_, err = conns[i].Exec(t.Context(), "SET default_transaction_read_only = on")
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, conn := range conns {
+		conn.Release()
+	}
+	proxy.Redirect(successor.Addr)
+	testenv.WaitWithin(t, 5*time.Second, "shared counting", func() bool {
+		time.Sleep(200 * time.Millisecond) // as between a limiter's probes
+		return f.Apply(t.Context(), takeOp("alice")) == nil
+	})
 }
 
 func silentDatabaseAtNew(t *testing.T, server *pgtest.Server) {

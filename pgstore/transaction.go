@@ -42,14 +42,17 @@ func (s *Store) begin(ctx context.Context, b *batch) (*pgxpool.Conn, error) {
 		lost := conn.Conn().IsClosed()
 		conn.Release() // the pool closes a connection that is in a transaction
 
-		// After a restart of the database, every connection in the pool is dead.
-		if attempt > int(s.pool.Stat().MaxConns()) || !lost && !hasCode(err, undefinedTable) {
+		switch pool := s.pool.Stat(); {
+		case attempt > int(pool.MaxConns()):
 			return nil, err
-		}
-		if !lost {
+		case lost: // after a restart of the database, so is every other in the pool
+		case hasCode(err, readOnly) && pool.IdleConns() > 0: // only a new one can reach the new primary
+		case hasCode(err, undefinedTable):
 			if err := s.createTable(ctx); err != nil {
 				return nil, err
 			}
+		default:
+			return nil, err
 		}
 	}
 }
