@@ -28,6 +28,8 @@ var (
 const (
 	manyKeys = 10_000
 	roomy    = 10_000_000 // a count that no round reaches
+	// A bucket under roomy is full again, and so deleted, before its key's next turn.
+	modest = 10_000
 )
 
 func workloads() []workload {
@@ -41,15 +43,16 @@ func workloads() []workload {
 		{name: "64 callers", callers: 64, keys: manyKeys, count: roomy, contenders: all},
 		{name: "256 callers", callers: 256, keys: manyKeys, count: roomy, contenders: all},
 		{name: "1 caller", callers: 1, keys: manyKeys, count: roomy, contenders: all},
+		{name: "cancellable contexts", callers: 64, keys: manyKeys, count: roomy, cancellable: true, contenders: all},
 		{name: "flood on one refused key", callers: 64, keys: 1, count: 1, contenders: []contender{ulule, rolling}},
 		{name: "every key refused", callers: 64, keys: manyKeys, count: 1, contenders: []contender{ulule, rolling}},
 		{name: "every key new", callers: 64, count: roomy, contenders: []contender{ulule, rolling}},
 		{name: "one busy key", callers: 64, keys: 1, count: roomy, contenders: []contender{ulule, rolling}},
 		{name: "saturated keys", callers: 64, keys: manyKeys, count: roomy, history: 64, contenders: []contender{ulule, rolling}},
 		{name: "logs of 5,000 entries", callers: 64, keys: 64, count: roomy, history: 5000, contenders: []contender{ulule, weirWith(weir.SlidingLog)}},
-		{name: "each algorithm", callers: 64, keys: manyKeys, count: roomy, contenders: algorithms},
+		{name: "each algorithm", callers: 64, keys: manyKeys, count: modest, contenders: algorithms},
 		{name: "Cluster, 64 callers", cluster: true, callers: 64, keys: manyKeys, count: roomy, contenders: all},
-		{name: "Cluster, each algorithm", cluster: true, callers: 64, keys: manyKeys, count: roomy, contenders: algorithms},
+		{name: "Cluster, each algorithm", cluster: true, callers: 64, keys: manyKeys, count: modest, contenders: algorithms},
 		{name: "Cluster, 256 callers", cluster: true, callers: 256, keys: manyKeys, count: roomy, contenders: all},
 	}
 }

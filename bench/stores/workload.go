@@ -15,13 +15,14 @@ import (
 )
 
 type workload struct {
-	name       string
-	cluster    bool
-	callers    int
-	keys       uint64 // 0 means that none is used twice
-	count      int64  // roomy, or 1 for keys that are refused
-	history    int    // requests that each key has had, spread over the last window
-	contenders []contender
+	name        string
+	cluster     bool
+	callers     int
+	keys        uint64 // 0 means that none is used twice
+	count       int64  // 1 for keys that are refused; no other is reached
+	history     int    // requests that each key has had, spread over the last window
+	cancellable bool   // each request has a context of its own, as under net/http
+	contenders  []contender
 }
 
 type result struct {
@@ -90,11 +91,11 @@ func (w workload) round(d *deployment, allow allowFunc) result {
 			if w.keys > 0 {
 				n %= w.keys
 			}
-			admitted, err := allow(context.Background(), keyName(n))
+			admitted, err := w.ask(allow, keyName(n))
 			if err != nil {
 				return err
 			}
-			if admitted != (w.count == roomy) {
+			if admitted != (w.count > 1) {
 				return fmt.Errorf("%s: a request was wrongly decided: admitted is %v", w.name, admitted)
 			}
 			answered := time.Since(start)
@@ -107,6 +108,15 @@ func (w workload) round(d *deployment, allow allowFunc) result {
 	slices.Sort(all)
 	n := float64(len(all))
 	return result{rate: n / elapsed.Seconds(), p99: all[len(all)*99/100].Round(100 * time.Nanosecond), serverMicros: cpu * 1e6 / n}
+}
+
+func (w workload) ask(allow allowFunc, key string) (bool, error) {
+	if !w.cancellable {
+		return allow(context.Background(), key)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	return allow(ctx, key)
 }
 
 func keyName(n uint64) string { return "user-" + strconv.FormatUint(n, 10) }
