@@ -45,8 +45,8 @@ func (e *either) Apply(ctx context.Context, op *weir.Op) error {
 // Unlike INFO or CLUSTER, that needs no further rights.
 func (e *either) findOut(ctx context.Context) error {
 	err := e.single.Apply(ctx, &weir.Op{Kind: weir.OpPeek, Checks: []weir.Check{
-		{Name: "probe", Key: "a", Limit: weir.PerSecond(1)},
-		{Name: "probe", Key: "b", Limit: weir.PerSecond(1)},
+		{Name: "topology", Key: "a", Limit: weir.PerSecond(1)},
+		{Name: "topology", Key: "b", Limit: weir.PerSecond(1)},
 	}})
 	switch {
 	case err == nil:

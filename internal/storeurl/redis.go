@@ -30,7 +30,7 @@ func (a *address) openRedis(ctx context.Context) (weir.Store, func(), error) {
 	ctx, cancel := context.WithTimeout(ctx, networkTimeout)
 	defer cancel()
 	// Only a write shows that the user may write. Its key is gone a moment later.
-	trial := weir.Check{Name: "probe", Limit: weir.PerSecond(weir.MaxCount), Cost: 1}
+	trial := weir.Check{Name: "start-up", Limit: weir.PerSecond(weir.MaxCount), Cost: 1}
 	err = store.Apply(ctx, &weir.Op{Checks: []weir.Check{trial}})
 	if errors.Is(err, weir.ErrMisconfigured) || errors.Is(err, context.Canceled) {
 		closeStore()

@@ -32,10 +32,10 @@ func Open(ctx context.Context, rawURL string, logger *slog.Logger) (store weir.S
 	if err == nil {
 		store, closeStore, err = a.open(ctx, logger)
 	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("store %s: %w", Redact(rawURL), err)
+	if shown := Redact(rawURL); err != nil && shown != hidden {
+		err = fmt.Errorf("store %s: %w", shown, err)
 	}
-	return store, closeStore, nil
+	return store, closeStore, err
 }
 
 func (a *address) open(ctx context.Context, logger *slog.Logger) (weir.Store, func(), error) {
@@ -104,10 +104,12 @@ func (a *address) take(name string) (value string, found bool) {
 // plainPlace matches hosts and a path that cannot be part of a password.
 var plainPlace = regexp.MustCompile(`^(([\w.-]+|\[[\w:.%]+\])(:\d+)?,?)*(/[\w./-]*)?$`)
 
+// hidden stands for what may be a password.
+const hidden = "..."
+
 // Redact returns the scheme, hosts and path of a URL, or less if it is malformed,
 // so that it is safe to log.
 func Redact(rawURL string) string {
-	const hidden = "..."
 	scheme, rest, found := strings.Cut(strings.TrimSpace(rawURL), "://")
 	if !found || strings.ContainsAny(scheme, ":@= ") {
 		return hidden

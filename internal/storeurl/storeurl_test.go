@@ -122,6 +122,12 @@ func TestWrongPasswordIsAnError(t *testing.T) {
 	}
 }
 
+func TestURLWithNothingToShowIsLeftOut(t *testing.T) {
+	if _, _, err := storeurl.Open(t.Context(), "127.0.0.1:6379", discard); !strings.HasPrefix(fmt.Sprint(err), "malformed store URL: use redis://") {
+		t.Errorf("error %v, want only the advice", err)
+	}
+}
+
 func TestMalformedURLKeepsItsPassword(t *testing.T) {
 	t.Parallel()
 	host := testenv.Addr(t)
