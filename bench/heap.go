@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"log"
 	"runtime"
 	"time"
 
@@ -40,7 +39,7 @@ func seenOnce(c contender) result {
 	defer closeIt()
 	for i := range keys {
 		if !allow(address(i)) {
-			log.Fatalf("%s refused a new key", c.name)
+			check(fmt.Errorf("%s refused a new key", c.name))
 		}
 	}
 	defer runtime.KeepAlive(allow)

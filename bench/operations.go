@@ -54,7 +54,11 @@ func under(name string, count int64, window time.Duration, share float64, stream
 
 func skewed() []string {
 	zipf := rand.NewZipf(rand.New(rand.NewPCG(3, 4)), 1.1, 1, 1_000_000)
-	return shuffled(1_000_000, func(int) string { return address(int(zipf.Uint64())) })
+	stream := make([]string, 3_000_000)
+	for i := range stream {
+		stream[i] = address(int(zipf.Uint64()))
+	}
+	return stream
 }
 
 func longKeys() []string {
