@@ -163,7 +163,12 @@ func TestDroppedLimitersLeaveNothingBehind(t *testing.T) {
 		flood(t, lim, "", 3+i%100/99*5000, 1)
 	}
 	expectBelow(t, "heap growth", liveHeap()-before, 256<<10)
-	expectBelow(t, "goroutines", int64(runtime.NumGoroutine()), int64(goroutines))
+	// An earlier test's sweep may be passing through.
+	for deadline := time.Now().Add(time.Minute); runtime.NumGoroutine() > goroutines; runtime.Gosched() {
+		if time.Now().After(deadline) {
+			t.Fatalf("%d goroutines are left of %d before", runtime.NumGoroutine(), goroutines)
+		}
+	}
 }
 
 func TestAKeyIsNeverEvictedForItself(t *testing.T) {
