@@ -19,7 +19,7 @@ func limit(lim *weir.Limiter, options ...httplimit.Option) gin.HandlerFunc {
 			c.Request, c.Writer, admitted = r, &writer{outer, w}, true
 			c.Next()
 			if len(c.Errors) > 0 && !outer.Written() && outer.Status() == http.StatusOK {
-				c.Status(http.StatusInternalServerError) // not a success, whatever is answered later
+				return // it stays charged, whatever is answered later
 			}
 			w.WriteHeader(outer.Status())
 		})).ServeHTTP(outer, c.Request)

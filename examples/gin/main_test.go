@@ -51,3 +51,12 @@ func TestEveryWayToAnswerHasHeadersAndTheRightRefund(t *testing.T) {
 		})
 	}
 }
+
+func TestANotedErrorLeavesTheStatusAlone(t *testing.T) {
+	r := gin.New()
+	r.GET("/", limit(exampletest.Limiter(t, "hooks", weir.PerHour(5))), func(c *gin.Context) {
+		_ = c.Error(errors.New("only for the log"))
+		c.Status(http.StatusOK)
+	})
+	exampletest.Get(t, exampletest.Serve(t, r)).Want(t, 200, "X-RateLimit-Remaining: 4")
+}

@@ -33,7 +33,7 @@ const maxAnswerTokens = 1000
 // Complete asks model on behalf of user, within a budget such as
 // weir.New("tokens", weir.PerDay(100_000)).
 func Complete(ctx context.Context, budget *weir.Limiter, model Model, user, prompt string) (Reply, error) {
-	estimate := int64(len(prompt))/3 + maxAnswerTokens // or ask your model's tokenizer
+	estimate := int64(len(prompt)) + maxAnswerTokens // a token is at least a byte; or ask your model's tokenizer
 	r, err := budget.Reserve(ctx, user, estimate)
 	switch {
 	case err != nil:

@@ -35,7 +35,7 @@ func TestWhatACallCosts(t *testing.T) {
 		"less than the estimate": {slowModel(250, nil), 300, time.Minute, nil, 250},
 		"more than the budget":   {slowModel(7000, nil), 300, time.Minute, nil, 7000},
 		"rejected":               {slowModel(0, ErrRejected), 300, time.Minute, ErrRejected, 0},
-		"abandoned":              {slowModel(250, nil), 300, time.Second, context.DeadlineExceeded, 1100},
+		"abandoned":              {slowModel(250, nil), 300, time.Second, context.DeadlineExceeded, 1300},
 		"too long ever to fit":   {nil, 30_000, time.Minute, ErrOverBudget, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
