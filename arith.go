@@ -16,12 +16,15 @@ const (
 	longAgo = -1 << 60
 )
 
-func toDuration(micros int64) time.Duration {
-	if micros >= forever {
+func toDuration(span int64) time.Duration {
+	if span >= forever {
 		return math.MaxInt64
 	}
-	return time.Duration(micros) * time.Microsecond
+	return micros(span)
 }
+
+// micros is toDuration for a span that cannot saturate.
+func micros(span int64) time.Duration { return time.Duration(span) * time.Microsecond }
 
 // toMicros rounds up, so that no window or ban is shorter than was asked.
 func toMicros(d time.Duration) int64 {

@@ -71,6 +71,8 @@ func hashKey(nameHash uint64, key string) uint64 {
 
 func (m *MemoryStore) shardIndex(hash uint64) uint64 { return hash & uint64(len(m.shards)-1) }
 
+func (m *MemoryStore) shardOf(hash uint64) *shard { return &m.shards[m.shardIndex(hash)] }
+
 // Apply implements [Store]. It never waits, so it ignores the context.
 func (m *MemoryStore) Apply(_ context.Context, op *Op) error {
 	claims := make([]claim, len(op.Checks))

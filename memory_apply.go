@@ -8,10 +8,10 @@ import (
 // take is the short way to decide on one key. It declines, having changed
 // nothing, when the decision would start a ban or need an eviction.
 func (m *MemoryStore) take(hash uint64, q *quota, clock, cost int64, bans bool, d *Decision) (done bool) {
-	sh := &m.shards[m.shardIndex(hash)]
+	sh := m.shardOf(hash)
 	sh.mu.Lock()
 	at := sh.find(hash)
-	r := at.spilled
+	r := at.spilled // not at.record, whose scratch would be zeroed for every key
 	if r == nil {
 		r = at.unpack(new(record))
 	}
@@ -47,7 +47,7 @@ func (m *MemoryStore) decide(at place, r *record, q *quota, clock, cost int64, b
 
 // chargedAt returns the time of a key's latest charge, or longAgo.
 func (m *MemoryStore) chargedAt(hash uint64) int64 {
-	sh := &m.shards[m.shardIndex(hash)]
+	sh := m.shardOf(hash)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	return sh.find(hash).record(new(record)).at
@@ -56,7 +56,7 @@ func (m *MemoryStore) chargedAt(hash uint64) int64 {
 // tryOne carries out an operation on one key. It returns the bytes that it
 // lacked room for, having changed nothing, or else 0.
 func (m *MemoryStore) tryOne(kind OpKind, hash uint64, p *step) (need int64) {
-	sh := &m.shards[m.shardIndex(hash)]
+	sh := m.shardOf(hash)
 	sh.mu.Lock()
 	at := sh.find(hash)
 	r := at.record(new(record))
@@ -162,7 +162,7 @@ func trySeveral(kind OpKind, claims []claim) (blocked int, need int64) {
 	return 0, 0
 }
 
-func (c *claim) shard() *shard { return &c.memory.shards[c.memory.shardIndex(c.hash)] }
+func (c *claim) shard() *shard { return c.memory.shardOf(c.hash) }
 
 type orderedShard struct {
 	order uint64

@@ -50,7 +50,7 @@ func (m *MemoryStore) lack(at place, r *record, q *quota, extra int64) int64 {
 
 // pin keeps a key that was refused for lack of room, like any other refused key.
 func (m *MemoryStore) pin(hash uint64) {
-	sh := &m.shards[m.shardIndex(hash)]
+	sh := m.shardOf(hash)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	at := sh.find(hash)
@@ -77,7 +77,7 @@ func (m *MemoryStore) makeRoom(hash uint64, need int64, claims []claim, s *searc
 	if s.tried++; s.tried > 1 {
 		hash = rand.Uint64()
 	}
-	sh := &m.shards[m.shardIndex(hash)]
+	sh := m.shardOf(hash)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	g := sh.find(hash).segment

@@ -1,10 +1,8 @@
 package weir
 
-import "time"
-
 // Nearly every decision on a busy key is one of these two, in which nothing has
-// expired and no entry is made. Each does what the general way would, in a third
-// of the time, or else reports false and does nothing.
+// expired and no entry is made. Each does what the general way would, with
+// fewer calls, or else reports false and does nothing.
 
 // admitBusy admits a cost that fits while the newest entry's slot is still open.
 func (s *state) admitBusy(q *quota, now, cost int64, d *Decision) bool {
@@ -42,6 +40,3 @@ func (s *state) oldestAt() int64 {
 	}
 	return s.older.firstAt
 }
-
-// micros is toDuration for a span that cannot saturate.
-func micros(span int64) time.Duration { return time.Duration(span) * time.Microsecond }
