@@ -22,7 +22,11 @@ func TestClientsKeepTheirBoundsOnABusyMachine(t *testing.T) {
 			t.Run(fmt.Sprint(name, c), func(t *testing.T) {
 				for seed := range *seeds {
 					withFleet(t, 3, weir.Limit{Count: c.count, Window: 2 * time.Second}, func(t *testing.T, f *fleet) {
-						peak, _ := peakOf(f.overload(seed, f.nodes[:c.nodesUsed], outage), f.limit.Window)
+						for _, n := range f.nodes {
+							n.wire.lag.Store(int64([]time.Duration{10 * time.Millisecond, 60 * time.Millisecond}[seed%2]))
+						}
+						admitted := f.overload(seed, f.nodes[:c.nodesUsed], allowOne, func() { f.loseData(outage) })
+						peak, _ := peakOf(admitted, f.limit.Window)
 						if peak > c.bound || peak < c.count*9/10 {
 							t.Errorf("seed %d: %d admitted in a window", seed, peak)
 						}
@@ -30,6 +34,52 @@ func TestClientsKeepTheirBoundsOnABusyMachine(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestAClientOfOneNodeGetsItsWholeLimitAndNoMoreThoughCallersPause(t *testing.T) {
+	for name, ask := range map[string]func(member) bool{"allow": allowOne, "settle": settleAtOne} {
+		for _, longestPause := range []time.Duration{5 * time.Millisecond, 40 * time.Millisecond, 200 * time.Millisecond} {
+			t.Run(fmt.Sprint(name, " ", longestPause), func(t *testing.T) {
+				for seed := range *seeds {
+					withFleet(t, 3, weir.Limit{Count: 150, Window: 2 * time.Second}, func(t *testing.T, f *fleet) {
+						f.intercept(pauseUpTo(longestPause))
+						admitted := f.overload(seed, f.nodes[:1], ask, func() { f.setAll(refusing) })
+						peak, _ := peakOf(admitted, f.limit.Window)
+						time.Sleep(f.limit.Window)
+						if later := f.nodes[0].send(200); peak > 150 || later != 150 {
+							t.Errorf("seed %d: %d admitted in a window, and %d later in the outage", seed, peak, later)
+						}
+					})
+				}
+			})
+		}
+	}
+}
+
+func allowOne(n member) bool { return n.ask(key).Allowed }
+
+func settleAtOne(n member) bool {
+	r, err := n.Reserve(n.Context(), key, 2)
+	must(n.T, err)
+	if r.Allowed {
+		must(n.T, r.Settle(n.Context(), 1))
+	}
+	return r.Allowed
+}
+
+// pauseUpTo holds up one caller in three before its call, and one in three after.
+func pauseUpTo(longest time.Duration) interceptor {
+	return func(ctx context.Context, w *wire, op *weir.Op) error {
+		luck := w.luckOf(op)
+		mayPause := func() {
+			if luck.IntN(3) == 0 {
+				time.Sleep(upTo(luck, longest))
+			}
+		}
+		mayPause()
+		defer mayPause()
+		return w.Apply(ctx, op)
 	}
 }
 
@@ -41,23 +91,23 @@ func (f *fleet) loseData(outage time.Duration) {
 	f.heal()
 }
 
-// overload goes round slow nodes at random times, at over twice the limit, before and after a loss of data.
-func (f *fleet) overload(seed uint64, nodes []member, outage time.Duration) (admitted []*request) {
-	for _, n := range f.nodes {
-		n.wire.lag.Store(int64([]time.Duration{10 * time.Millisecond, 60 * time.Millisecond}[seed%2]))
-	}
+// overload goes round the nodes at random times, at over twice the limit, until a window after a fault begins.
+func (f *fleet) overload(seed uint64, nodes []member, ask func(member) bool, fail func()) (admitted []*request) {
 	rng, start := rand.New(rand.NewPCG(seed, 7)), time.Now()
-	lossAt, gap := 2*f.limit.Window+upTo(rng, f.limit.Window), f.limit.Window/time.Duration(f.limit.Count)*2/5
-	time.AfterFunc(lossAt, func() { f.loseData(outage) })
+	failedAt := 2*f.limit.Window + upTo(rng, f.limit.Window)
+	gap := f.limit.Window / time.Duration(f.limit.Count) * 2 / 5
+	time.AfterFunc(failedAt, fail)
 
+	// The limiter's clock counts in microseconds.
+	now := func() time.Duration { return time.Now().Truncate(time.Microsecond).Sub(start) }
 	var mu sync.Mutex
 	var running sync.WaitGroup
 	callers := newCrew(&running)
-	for turn := 0; time.Since(start) < lossAt+f.limit.Window; turn++ {
+	for turn := 0; now() < failedAt+f.limit.Window; turn++ {
 		callers.do(func() {
-			r := &request{sent: time.Since(start)}
-			if nodes[turn%len(nodes)].ask(key).Allowed {
-				r.answered = time.Since(start)
+			r := &request{sent: now()}
+			if ask(nodes[turn%len(nodes)]) {
+				r.answered = now()
 				mu.Lock()
 				defer mu.Unlock()
 				admitted = append(admitted, r)
@@ -68,58 +118,4 @@ func (f *fleet) overload(seed uint64, nodes []member, outage time.Duration) (adm
 	callers.dismiss()
 	running.Wait()
 	return admitted
-}
-
-// answerLate holds back the answers to takes of more than 1 by half a second.
-func answerLate(ctx context.Context, w *wire, op *weir.Op) error {
-	err := w.Apply(ctx, op)
-	if err == nil && op.Checks[0].Cost > 1 {
-		time.Sleep(500 * time.Millisecond)
-	}
-	return err
-}
-
-func TestALateAnswerGivesNoRoomThatTheNodeGaveAwayMeanwhile(t *testing.T) {
-	withFleet(t, 1, weir.PerHour(10), func(t *testing.T, f *fleet) {
-		f.intercept(answerLate)
-		a, late := f.nodes[0], make(chan bool)
-		a.send(5)
-		go func() { late <- a.admits(4) }()
-		time.Sleep(100 * time.Millisecond)
-		a.wire.set(losesWrites)
-		isAdmitted := a.admits(5)
-		f.heal() // before the probe, so there is no outage
-		expect(t, "admitted by the node, and by the store", [2]bool{isAdmitted, <-late}, [2]bool{true, false})
-	})
-}
-
-func TestAnOvertakenAnswersCostIsRememberedThoughItReplacedAnother(t *testing.T) {
-	withFleet(t, 1, weir.Limit{Count: 10, Window: 10 * time.Second}, func(t *testing.T, f *fleet) {
-		f.intercept(answerLate)
-		a := f.nodes[0]
-		a.admits(9) // which the node dates half a second late
-		a.send(1)
-		time.Sleep(9600 * time.Millisecond)
-		go a.admits(4)
-		time.Sleep(100 * time.Millisecond)
-		a.send(1)
-		time.Sleep(time.Second)
-		f.fail(refusing)
-		expect(t, "admitted in the outage", a.send(10), 5)
-	})
-}
-
-func TestOthersUsageCountsUntilAWindowAfterTheLatestAnswer(t *testing.T) {
-	withFleet(t, 2, weir.Limit{Count: 20, Window: 10 * time.Second}, func(t *testing.T, f *fleet) {
-		a, b := f.nodes[0], f.nodes[1]
-		b.send(19)
-		time.Sleep(2 * time.Second)
-		b.send(1)
-		a.send(1)
-		time.Sleep(8500 * time.Millisecond)
-		expect(t, "admitted in place of the first", b.send(18)+a.send(1), 19)
-		time.Sleep(2 * time.Second) // all that a had seen of b's has expired
-		f.fail(refusing)
-		expect(t, "admitted in the outage", a.send(20), 1)
-	})
 }

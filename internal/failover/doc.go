@@ -14,8 +14,9 @@
 //	(up again once every node has written its notes, or after 5 s)
 //
 // Up, the store decides. The node keeps a memo of its last answer for each key
-// (memo.go, hear.go), and counts the other nodes (roll.go). A call that fails is decided as
-// if the server were down, but that call alone.
+// (memo.go, hear.go, believe.go), learns whether the key is shared (sharing.go), and counts
+// the other nodes (roll.go). A call that fails is decided as if the server were down, but
+// that call alone.
 //
 // Down, the node decides from its memos (share.go). It cannot know what the other
 // N−1 nodes admit, so it guesses that they do as it does, and counts each cost N

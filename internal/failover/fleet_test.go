@@ -51,8 +51,10 @@ func (f *fleet) join() {
 	f.nodes = append(f.nodes, member{f.T, mustNew(f.T, "api", f.limit, options...), w})
 }
 
+type interceptor func(context.Context, *wire, *weir.Op) error
+
 // intercept puts a store of the test's own between each node and its wire.
-func (f *fleet) intercept(apply func(context.Context, *wire, *weir.Op) error) {
+func (f *fleet) intercept(apply interceptor) {
 	for i := range f.nodes {
 		n := &f.nodes[i]
 		store := storeFunc(func(ctx context.Context, op *weir.Op) error { return apply(ctx, n.wire, op) })

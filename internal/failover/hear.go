@@ -35,8 +35,26 @@ func (op *operation) charged(c *Check) int64 {
 	return 0
 }
 
+// refunded returns the most that the store has given back to a check by its answer.
+func (op *operation) refunded(c *Check) int64 {
+	if op.kind == meter.Settle {
+		return c.Refund
+	}
+	return 0
+}
+
 // lagAllowance, in microseconds, is how far a memo may lag behind the store.
 const lagAllowance = 100_000
+
+// lasting returns the known usage that time cannot have taken from an answer.
+func (op *operation) lasting(e entry, c *Check) int64 {
+	known, asked := e.known(), op.sent.steady+e.offset
+	isSameWindow := c.Quota.Algorithm == meter.FixedWindow && asked+meter.Span(c.Decision.ResetAfter) <= known.Expires
+	if isSameWindow {
+		return known.Used(c.Quota, asked)
+	}
+	return known.Used(c.Quota, e.now+lagAllowance)
+}
 
 // isAmiss reports whether an answer shows less than time explains. The key was then
 // reset or refunded through another node, or else the store has lost it.
@@ -44,15 +62,11 @@ func (op *operation) isAmiss(e entry, c *Check) bool {
 	if op.isLost(e.memo) {
 		return false
 	}
-	known, soon := e.known(), e.now+lagAllowance
-	if known.IsBanned(soon) && !c.Decision.Banned {
+	if e.known().IsBanned(e.now+lagAllowance) && !c.Decision.Banned {
 		return true
 	}
-	before := c.Decision.Used - op.charged(c)
-	if op.kind == meter.Settle {
-		before += c.Refund
-	}
-	expected := known.Used(c.Quota, soon)
+	before := c.Decision.Used - op.charged(c) + op.refunded(c)
+	expected := op.lasting(e, c)
 	// Others' costs in a window are dated only roughly, and some may have expired.
 	mayHaveExpired := c.Quota.Algorithm < meter.FixedWindow && e.now-e.offset >= e.steadyUntil
 	// An overtaken answer may well be lower. But it cannot be passed over, since on a busy key all are.
@@ -103,7 +117,7 @@ func (op *operation) takeIn(entryAt func(int) entry, mayLower bool) {
 		own := op.charged(c)
 		isLost := op.isLost(e.memo)
 		if isLost {
-			e.dateLate(e.known())
+			e.standIn(e.known())
 		}
 		if isLost && isLower(e, c, own) {
 			op.restore(e.memo)
@@ -112,6 +126,7 @@ func (op *operation) takeIn(entryAt func(int) entry, mayLower bool) {
 			}
 			continue
 		}
+		op.refundInPlace(e, c, own)
 		op.believe(e, c, own, mayLower)
 		if op.kind == meter.Take && own > 0 && c.Ticket.ID != 0 {
 			e.reserved = bridge{c.Ticket.ID, c.Ticket.At, op.sent.steady + e.offset}
@@ -135,92 +150,12 @@ func (op *operation) hidden(e entry, c *Check, own int64) int64 {
 // keepHidden notes that part, since the memos of other nodes lack it.
 func (op *operation) keepHidden(e entry, c *Check, own int64) {
 	hidden := op.hidden(e, c, own)
-	e.beginGuess(op.sent.steady)
+	e.beginGuess(op.troubledSince())
 	op.noteCost(e, hidden, missed)
-	e.known().Charge(c.Quota, e.now, own-hidden)
+	e.chargeKnown(own - hidden)
 }
 
 func isLower(e entry, c *Check, own int64) bool {
 	known := e.known()
 	return c.Decision.Used-own < known.Used(c.Quota, e.now) || known.IsBanned(e.now) && !c.Decision.Banned
-}
-
-// believe makes an entry agree with the answer to a check, which itself charged own.
-func (op *operation) believe(e entry, c *Check, own int64, mayLower bool) {
-	d, known, asked := &c.Decision, e.known(), op.sent.steady+e.offset
-	before := known.Used(e.quota, asked)
-	isNewest := mayLower && !op.isOvertaken(e.memo)
-	if isNewest {
-		known.Mirror(e.quota, asked, e.now, d, own, c.banLeft())
-	} else {
-		op.believeUpwards(e, c, own)
-	}
-	if e.isGuessing() {
-		e.raiseGuess(asked, d)
-	}
-	op.reckonForeign(e, d, before, own, isNewest)
-
-	e.steadyUntil = 0
-	if d.Used <= d.Limit && !d.Banned {
-		e.steadyUntil = op.sent.steady + meter.Span(d.RefillAfter) - lagAllowance
-	}
-	e.answered = stamp{e.now - e.offset, op.link.answers.Add(1)}
-	if op.kind == meter.Settle && c.Refund > 0 {
-		e.refunded = e.answered.answers
-	}
-}
-
-// believeUpwards takes in an answer that may be older than what is known.
-func (op *operation) believeUpwards(e entry, c *Check, own int64) {
-	d, known, asked := c.Decision, e.known(), op.sent.steady+e.offset
-	before := known.Used(e.quota, asked)
-	unseen := min(own, d.Used-before)
-	if e.quota.Algorithm.IsLog() {
-		unseen = max(unseen, own-op.takenForForeign(e))
-	}
-	if d.Used > before || unseen > 0 {
-		d.Used = max(d.Used, before)
-		known.Mirror(e.quota, asked, e.now, &d, unseen, max(c.banLeft(), meter.Duration(max(known.BannedUntil-e.now, 0))))
-		return
-	}
-	known.Ban(e.now, meter.Span(c.banLeft()))
-	if d.Remaining == 0 && !d.Banned {
-		known.KeepUntil(e.quota, asked, asked+meter.Span(d.RefillAfter))
-	}
-}
-
-// takenForForeign returns how much of this operation's cost a later answer may have shown,
-// as another node's. A cost that replaced an expired one showed as nothing.
-func (op *operation) takenForForeign(e entry) int64 {
-	if e.foreignRose > op.sent.answers {
-		return e.foreign
-	}
-	return 0
-}
-
-// reckonForeign takes in how much of an answer neither own nor what was known before explains.
-func (op *operation) reckonForeign(e entry, d *meter.Decision, before, own int64, isNewest bool) {
-	known, asked := e.known(), op.sent.steady+e.offset
-	// A bucket is often empty between a busy client's requests, so that shows nothing of who uses it.
-	isBucket := e.quota.Algorithm.IsBucket()
-	if e.now >= e.foreignUntil || isNewest && d.Used <= own && !isBucket {
-		e.foreign = 0
-	}
-	unexplained := known.Used(e.quota, asked) - before - own
-	if isNewest {
-		unexplained = d.Used - before - own
-	}
-	if e.refunded > op.sent.answers {
-		unexplained = min(unexplained, 0) // the answer may be from before that refund
-	}
-	if isNewest && op.kind != meter.Add {
-		unexplained = max(unexplained, 0) // what is missing may have been this node's
-	}
-	if unexplained > 0 {
-		e.foreignUntil, e.foreignRose = known.Expires, op.link.answers.Add(1)
-	}
-	if unexplained > 0 && isBucket {
-		e.foreignUntil = max(known.Expires, e.now+e.quota.Window)
-	}
-	e.foreign = max(e.foreign+unexplained, 0)
 }

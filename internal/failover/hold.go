@@ -21,6 +21,14 @@ func (op *operation) isHeld(e entry) bool {
 	return e.limit.Policy == Local && (e.hasNotes() || op.isDown() || op.isCatchingUp())
 }
 
+// troubledSince returns when the store was last known to be missing nothing.
+func (op *operation) troubledSince() int64 {
+	if op.isCatchingUp() {
+		return op.catchUp.Load().since
+	}
+	return op.sent.steady
+}
+
 func (op *operation) isAnyHeld(entryAt func(int) entry) bool {
 	for i := range op.checks {
 		if op.isHeld(entryAt(i)) {
@@ -37,9 +45,9 @@ func (op *operation) refuseByShare() (isRefused bool) {
 		if !op.isAnyHeld(entryAt) {
 			return
 		}
-		isRefused = !areAllowed(op.applyShares(entryAt, meter.Peek, op.sent.steady, op.isHeld))
+		isRefused = !areAllowed(op.applyShares(entryAt, meter.Peek, op.troubledSince(), op.isHeld))
 		if isRefused {
-			op.adopt(op.applyShares(entryAt, meter.Take, op.sent.steady, op.isHeld))
+			op.adopt(op.applyShares(entryAt, meter.Take, op.troubledSince(), op.isHeld))
 			return
 		}
 		for i := range op.checks {
@@ -55,7 +63,7 @@ func (op *operation) holdToShares(entryAt func(int) entry) []meter.Step {
 		for i := range op.checks {
 			e := entryAt(i)
 			if op.isHeld(e) {
-				e.beginGuess(op.sent.steady)
+				e.beginGuess(op.troubledSince())
 				e.settleShare(&op.checks[i])
 			}
 		}
@@ -65,7 +73,7 @@ func (op *operation) holdToShares(entryAt func(int) entry) []meter.Step {
 	if !op.isAllowed() {
 		kind = meter.Peek
 	}
-	return op.applyShares(entryAt, kind, op.sent.steady, op.isHeld)
+	return op.applyShares(entryAt, kind, op.troubledSince(), op.isHeld)
 }
 
 // overrule makes the store's decisions no looser than those on the shares.
@@ -97,7 +105,7 @@ func (op *operation) takeBack(e entry, c *Check) {
 	if c.Ticket.ID == 0 || refund == 0 {
 		return
 	}
-	e.beginGuess(op.sent.steady)
+	e.beginGuess(op.troubledSince())
 	e.refundKnown(c.Ticket, refund)
 	op.noteRefund(e, c.Ticket, refund)
 }

@@ -48,6 +48,7 @@ type Link struct {
 	memos     *memory.Table
 	node      string // tells this link's own states in the store from other nodes'
 	refusals  refusals
+	flights   flights
 	deadlines deadlines
 	roll      roll
 	places    places
@@ -124,6 +125,8 @@ type Check struct {
 	HasOwnLease bool
 	// BannedFor is the rest of any ban, by the store's answer, if the store says.
 	BannedFor time.Duration
+
+	prior prior
 }
 
 func (c *Check) banLeft() time.Duration {
@@ -183,6 +186,8 @@ func (op *operation) decide(ctx context.Context) error {
 	if op.mayBeHeld() && op.refuseByShare() {
 		return nil
 	}
+	op.depart()
+	defer op.land()
 	failure, err := op.ask(ctx)
 	switch {
 	case err != nil:

@@ -94,7 +94,7 @@ func (s *server) checkMarker(since int64) error {
 
 func (s *server) noteLoss(from int64) {
 	s.marker.loss.Store(&loss{from, s.link.answers.Add(1)})
-	s.beginCatchUp()
+	s.beginCatchUp(clock.Steady())
 	keys := s.restoreAll()
 	witness := s.witness.Load()
 	witness.log().Warn("rate limit store has lost its data; restoring what this node last knew", "keys", keys)

@@ -19,13 +19,14 @@ type memo struct {
 
 	answered    stamp  // the latest answer that was believed
 	restored    uint64 // among the link's answers, when it was last written back
-	refunded    uint64 // likewise, when it was last refunded
 	steadyUntil int64  // before this, on the steady clock, time alone lowers no usage
 
-	// foreign is about how much of the usage came through other nodes. Answers that
-	// arrive out of order raise it, and then lower it again.
-	foreign, foreignUntil int64
-	foreignRose           uint64 // among the link's answers
+	mirrored int64 // the running sum of the costs that the mirror was given
+	seen     sighting
+
+	// hasForeign says that some of the usage came through other nodes.
+	foreignUntil int64
+	hasForeign   bool
 
 	isToBeRestored bool
 
@@ -67,6 +68,12 @@ func (e entry) known() *meter.State {
 	return e.state
 }
 
+// chargeKnown gives the mirror a cost that the store has, or may have.
+func (e entry) chargeKnown(cost int64) {
+	e.known().Charge(e.quota, e.now, cost)
+	e.mirrored += cost
+}
+
 // edit calls change with the entry of each of the operation's keys, atomically.
 func (op *operation) edit(change func(entryAt func(i int) entry)) {
 	evicted := memory.Edit(op.keys, func(records []memory.Record) {
@@ -106,13 +113,4 @@ func (m *memo) edit(change func(entry)) {
 // eachMemo visits every memo, while its key is locked.
 func (k *Link) eachMemo(visit func(*memo)) {
 	k.memos.EachAttachment(func(a memory.Attachment) { visit(a.(*memo)) })
-}
-
-// IsUsedElsewhere reports whether the key's usage was seen to come through other nodes.
-func IsUsedElsewhere(key memory.Key) (isUsed bool) {
-	memory.Edit([]memory.Key{key}, func(records []memory.Record) {
-		m, _ := records[0].Attachment.(*memo)
-		isUsed = m != nil && m.foreign > 0
-	})
-	return isUsed
 }

@@ -119,7 +119,7 @@ func (op *operation) noteCost(e entry, cost int64, f fate) bool {
 		n = op.openNote(e)
 	}
 	if n == nil {
-		e.known().Charge(e.quota, e.now, cost)
+		e.chargeKnown(cost)
 		return false
 	}
 	at := e.now

@@ -49,6 +49,7 @@ type outage struct {
 
 type catchUp struct {
 	began       int64
+	since       int64        // when the store was last known to be missing nothing
 	until       atomic.Int64 // on the steady clock
 	hasReported bool
 	isOver      bool // and its guesses have been ended
@@ -196,7 +197,7 @@ func (s *server) tryToReturn(o *outage) bool {
 		return false
 	}
 	s.link.hasWorked.Store(true)
-	s.beginCatchUp()
+	s.beginCatchUp(o.since)
 	s.outage.Store(nil)
 	lasted := meter.Duration(clock.Steady() - o.began)
 	witness.log().Info("rate limit store is back; shared counting resumes",
@@ -205,9 +206,9 @@ func (s *server) tryToReturn(o *outage) bool {
 	return true
 }
 
-func (s *server) beginCatchUp() {
+func (s *server) beginCatchUp(since int64) {
 	now := clock.Steady()
-	next := &catchUp{began: now}
+	next := &catchUp{began: now, since: since}
 	next.until.Store(now + meter.Span(longestCatchUp))
 	next.followsAnother = now < s.reportedUntil.Load()
 	s.catchUp.Store(next)

@@ -23,6 +23,9 @@ const (
 type guess struct {
 	weight int64 // 0 once it has ended
 	known  meter.State
+	// isShared says that the key was not using this node alone. No later answer undoes
+	// it, since other nodes may have notes.
+	isShared bool
 	// admitted is when it last let a request through, among the link's answers.
 	admitted uint64
 
@@ -50,27 +53,25 @@ func (e entry) beginGuess(since int64) {
 	wasInUse := e.state.Used(e.quota, since+e.offset) > 0
 	if g.weight == 0 {
 		g.known = e.state.Clone()
-		e.dateLate(e.state)
+		g.isShared = false
+		e.standIn(e.state)
 	}
-	isAlone := wasInUse && e.foreign == 0 && g.weight <= 1
+	g.isShared = g.isShared || e.hasForeign || !wasInUse
 	g.weight = 1
-	if !isAlone && e.limit.Policy == Local {
+	if (g.isShared || e.seen.isUnclear()) && e.limit.Policy == Local {
 		g.weight = e.nodes()
 	}
 }
 
-// dateLate readies a mirror to stand in for the store. Other nodes' costs may have
-// replaced some that have expired since the last answer, so it goes back to that.
-func (e entry) dateLate(mirror *meter.State) {
-	if e.foreign > 0 {
-		mirror.AssumeLatest(e.quota, e.answered.steady+e.offset)
-	}
+// standIn readies a mirror to take the store's place, as of the last answer.
+func (e entry) standIn(mirror *meter.State) {
+	mirror.StandIn(e.quota, e.answered.steady+e.offset, e.seen.Sighting, e.isShared())
 }
 
 // nodes returns among how many nodes the key's limit is divided.
 func (e entry) nodes() int64 {
 	counted := e.limit.count.counted()
-	if e.foreign > 0 {
+	if e.isShared() {
 		counted = max(counted, 2) // there is one that is not counted yet, or is too old to count
 	}
 	return min(cmp.Or(int64(e.limit.Nodes), counted), maxWeight)
@@ -86,7 +87,8 @@ func (e entry) stopGuessing() {
 // raiseGuess keeps a guess from admitting what the store's decision shows no room for.
 func (e entry) raiseGuess(asked int64, d *meter.Decision) {
 	known := &e.guess.known
-	e.state.Charge(e.quota, e.now, known.Used(e.quota, e.now)-e.state.Used(e.quota, e.now))
+	used := max(known.Used(e.quota, e.now), d.Used)
+	e.state.Charge(e.quota, e.now, used-e.state.Used(e.quota, e.now))
 	e.state.Ban(e.now, known.BannedUntil-e.now)
 	if d.Remaining == 0 && !d.Banned {
 		e.state.KeepUntil(e.quota, e.now, asked+meter.Span(d.RefillAfter))

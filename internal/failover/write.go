@@ -168,7 +168,7 @@ func (s *server) planRaises() {
 	for _, m := range s.backlog.takeLost(plannedAtOnce) {
 		m.edit(func(e entry) {
 			m.isToBeRestored = false
-			e.dateLate(e.known())
+			e.standIn(e.known())
 			it := e.item(e.known().Past(e.quota, e.now), e.known().BannedUntil)
 			it.Ticket.ID = e.reserved.id // so that open reservations can still be refunded
 			raises = append(raises, it)
@@ -221,6 +221,10 @@ func (s *server) send(w *write) error {
 	}
 	op := &operation{server: s, kind: w.kind, sent: s.link.stamp()}
 	op.checks = w.checks(op.sent.steady)
+	results := op.checks[len(op.checks)-len(w.items):]
+	for i, it := range w.items {
+		it.memo.edit(func(e entry) { results[i].prior = e.prior(op.sent) })
+	}
 	if err == nil {
 		err = s.link.call(context.Background(), w.kind, op.checks, s.link.writeTimeout())
 	}
@@ -238,7 +242,6 @@ func (s *server) send(w *write) error {
 		w.failures++
 		return err
 	}
-	results := op.checks[len(op.checks)-len(w.items):]
 	for i := range w.items {
 		it := w.items[i]
 		it.memo.edit(func(e entry) { op.conclude(e, it, &results[i], err == nil) })
@@ -316,7 +319,10 @@ func (op *operation) conclude(e entry, it *item, result *Check, isAnswered bool)
 	}
 	if op.kind == meter.Add {
 		sent := op.sent.steady + e.offset
-		e.known().Add(e.quota, sent, result.Past)
+		e.known().Add(e.quota, e.now, result.Past)
+		for _, use := range result.Past {
+			e.mirrored += use.Cost
+		}
 		e.guess.noteWritten(it.writtenFrom()+e.offset, bridge{result.Ticket.ID, result.Ticket.At, sent})
 	}
 	if !op.isLost(e.memo) && result.Decision.Limit == result.Quota.Capacity {

@@ -18,9 +18,9 @@ func (s *State) Mirror(q *Quota, asked, arrived int64, d *Decision, own int64, b
 	}
 	lack := before - s.Used(q, asked)
 	if lack > 0 {
-		s.Charge(q, latestCharge(q, arrived, d), lack)
+		s.remember(q, latestCharge(q, arrived, d), lack)
 	}
-	s.Charge(q, arrived, d.Used-before)
+	s.remember(q, arrived, d.Used-before)
 
 	switch {
 	case d.Used == 0:
@@ -28,13 +28,40 @@ func (s *State) Mirror(q *Quota, asked, arrived int64, d *Decision, own int64, b
 	case d.Banned && d.ResetAfter <= bannedFor:
 		// Its times are all the ban's.
 	case q.Algorithm == FixedWindow:
-		s.Expires = arrived + Span(d.ResetAfter) // the other clock may differ
+		// The window ends by this clock too, unless the other differs by more than the wait.
+		s.Expires = min(q.WindowEnd(asked+Span(d.ResetAfter)-1), arrived+Span(d.ResetAfter))
 	case q.Algorithm.IsBucket():
 		s.drainIn(q, arrived, d)
-	default:
-		s.KeepUntil(q, asked, asked+Span(d.RefillAfter))
 	}
 	s.Ban(arrived, Span(bannedFor))
+}
+
+// lingering returns the quota with a window for which the original may count a cost.
+// Its slots begin at other times than the mirror's, so it may have merged any.
+func (q *Quota) lingering() Quota {
+	longer := *q
+	if q.Algorithm == Rolling && q.Count > slots {
+		longer.Window += q.Window/slots + 1
+	}
+	return longer
+}
+
+// Lingering returns the cost that has expired in a mirror, but that the original may still count.
+func (s *State) Lingering(q *Quota, clock int64) int64 {
+	longer := q.lingering()
+	return s.Used(&longer, clock) - s.Used(q, clock)
+}
+
+// remember is Charge, but drops no entry that is lingering.
+func (s *State) remember(q *Quota, clock, cost int64) {
+	if cost <= 0 {
+		return
+	}
+	longer := q.lingering()
+	s.Charge(&longer, clock, cost)
+	if longer.Window > q.Window {
+		s.Expires = s.At + q.Window
+	}
 }
 
 // drainIn sets a bucket's level by the time that it takes to drain, where that
@@ -68,8 +95,9 @@ func (s *State) lowerTo(q *Quota, clock, target int64) {
 		s.Older.lower(0, s.Total-target)
 		s.Total = target
 	default:
+		now := max(clock, s.At)
 		*s = Unused()
-		s.charge(q, clock, target)
+		s.charge(q, now, target)
 	}
 }
 
@@ -91,10 +119,41 @@ func (s *State) KeepUntil(q *Quota, clock, until int64) {
 	}
 }
 
-// AssumeLatest moves all of a mirrored log's usage but the first unit to the time of
+// A Sighting is what a decision showed. A mirror may have less, while it is not known
+// whose the rest is.
+type Sighting struct{ Asked, Used, RefillAt int64 }
+
+// SightingOf returns what was shown by a decision that was asked for at a clock reading.
+func SightingOf(asked int64, d *Decision, bannedFor time.Duration) Sighting {
+	if d.Banned && d.ResetAfter <= bannedFor {
+		return Sighting{asked, d.Used, asked} // its times are all the ban's
+	}
+	return Sighting{asked, d.Used, asked + Span(d.RefillAfter)}
+}
+
+// StandIn readies a mirror to decide in place of the original, which was last heard at
+// the clock reading. Unless isShared, each cost comes to the mirror's owner, who dates it.
+func (s *State) StandIn(q *Quota, clock int64, seen Sighting, isShared bool) {
+	s.KeepUntil(q, clock, seen.RefillAt)
+	lack, at := seen.Used-s.Used(q, clock), seen.Asked
+	switch {
+	case q.Algorithm.IsLog() && isShared:
+		at = clock
+	case q.Algorithm.IsLog():
+		at = seen.RefillAt - q.Window
+	}
+	if lack > 0 {
+		s.Add(q, clock, []Use{{Duration(max(clock-at, 0)), lack}})
+	}
+	if isShared {
+		s.assumeLatest(q, clock)
+	}
+}
+
+// assumeLatest moves all of a mirrored log's usage but the first unit to the time of
 // its latest charge. That is all that the decisions prove: a new cost that replaced an
 // expired one leaves no trace in how much is used.
-func (s *State) AssumeLatest(q *Quota, clock int64) {
+func (s *State) assumeLatest(q *Quota, clock int64) {
 	used := s.Used(q, clock)
 	if !q.Algorithm.IsLog() || used < 2 {
 		return

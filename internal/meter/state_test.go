@@ -146,3 +146,13 @@ func TestAMirrorAgreesWithEachDecisionThatItIsShown(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOldAnswerLowersABucketsMirrorNoFurtherThanItShows(t *testing.T) {
+	q, now := quota(TokenBucket, 20, 20*second), int64(100*second)
+	mirror := Unused()
+	mirror.Charge(q, now, 10)
+	mirror.Mirror(q, now-3*second, now, &Decision{Used: 5, ResetAfter: Duration(10 * second)}, 0, 0)
+	if used := mirror.Used(q, now); used != 5 {
+		t.Fatalf("the mirror has %d used, want 5", used)
+	}
+}

@@ -1,0 +1,83 @@
+package failover
+
+import (
+	"sync"
+
+	"github.com/weir/weir/internal/clock"
+	"github.com/weir/weir/internal/memory"
+	"github.com/weir/weir/internal/meter"
+)
+
+// A key's calls overlap, and their answers arrive in any order. So an answer is judged
+// against what was known when its call left, and what else was on its way.
+
+// flights has, for each key, the cost of this node's calls that are on their way. A memo
+// cannot, since a key has none until its first answer.
+type flights [64]struct {
+	mu    sync.Mutex
+	costs map[uint64]int64
+}
+
+// add changes the cost on its way for a key, and returns the result.
+func (f *flights) add(key memory.Key, cost int64) int64 {
+	hash := key.Hash()
+	shard := &f[hash%uint64(len(f))]
+	shard.mu.Lock()
+	defer shard.mu.Unlock()
+	if shard.costs == nil {
+		shard.costs = map[uint64]int64{}
+	}
+	sum := shard.costs[hash] + cost
+	if sum == 0 {
+		delete(shard.costs, hash)
+	} else {
+		shard.costs[hash] = sum
+	}
+	return sum
+}
+
+// A prior is a memo as it was when a call left.
+type prior struct {
+	memo                      *memo // nil if there was none
+	used, lingering, mirrored int64
+	flying                    int64 // the call's own part of the cost on its way
+}
+
+func (e entry) prior(sent stamp) prior {
+	known, asked := e.known(), sent.steady+e.offset
+	return prior{memo: e.memo, used: known.Used(e.quota, asked), lingering: known.Lingering(e.quota, asked), mirrored: e.mirrored}
+}
+
+// mirroredSince returns the cost that the mirror was given since a call left.
+func (m *memo) mirroredSince(p *prior) int64 {
+	if m != p.memo {
+		return m.mirrored
+	}
+	return m.mirrored - p.mirrored
+}
+
+// depart must come before the store is asked, and land after its answer is taken in.
+func (op *operation) depart() {
+	memory.Edit(op.keys, func(records []memory.Record) {
+		now := clock.Now()
+		for i := range records {
+			if m, ok := records[i].Attachment.(*memo); ok {
+				op.checks[i].prior = entryOf(&records[i], m, now).prior(op.sent)
+			}
+		}
+	})
+	if op.kind != meter.Take && op.kind != meter.Settle {
+		return
+	}
+	for i := range op.checks {
+		c := &op.checks[i]
+		c.prior.flying = min(c.Cost, meter.MaxCount) // so that no sum overflows
+		op.link.flights.add(op.keys[i], c.prior.flying)
+	}
+}
+
+func (op *operation) land() {
+	for i := range op.checks {
+		op.link.flights.add(op.keys[i], -op.checks[i].prior.flying)
+	}
+}
