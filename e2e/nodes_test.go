@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -26,6 +24,11 @@ type fleet struct {
 func startFleet(t *testing.T, size int, store, rule string, flags ...string) *fleet {
 	t.Helper()
 	app, _ := startApp(t)
+	return startFleetFor(t, app, size, store, rule, flags...)
+}
+
+func startFleetFor(t *testing.T, app string, size int, store, rule string, flags ...string) *fleet {
+	t.Helper()
 	rules := saveFile(t, "weir.yaml", "trusted_proxies: [127.0.0.1]\nrules: {name: api, "+rule+"}")
 	f := &fleet{t: t, flags: slices.Concat([]string{"proxy", "--upstream", app, "--config", rules, "--store", store, "--admin", "127.0.0.1:0"}, flags)}
 	for range size {
@@ -100,10 +103,7 @@ func (f *fleet) meetOutage() { f.t.Helper(); f.busyUntil("weir_store_up", 0) }
 func (f *fleet) awaitCaughtUp() {
 	f.t.Helper()
 	for _, node := range f.nodes {
-		node.WaitFor("the store to catch up", func() bool {
-			metrics := get(f.t, node.adminURL+"/metrics").body
-			return valueOf(metrics, "weir_store_up") == 1 && valueOf(metrics, "weir_store_catching_up") == 0 && valueOf(metrics, "weir_store_unwritten") == 0
-		})
+		node.WaitFor("the store to catch up", func() bool { return testenv.IsCaughtUp(node.adminURL) })
 	}
 }
 
@@ -144,16 +144,9 @@ func (p *process) reset(t *testing.T, key string) {
 
 func (p *process) metric(t *testing.T, name string) int {
 	t.Helper()
-	return valueOf(get(t, p.adminURL+"/metrics").body, name)
-}
-
-// valueOf returns -1 for a metric that is missing.
-func valueOf(metrics, name string) int {
-	_, rest, _ := strings.Cut(metrics, "\n"+name+" ")
-	text, _, _ := strings.Cut(rest, "\n")
-	value, err := strconv.ParseFloat(text, 64)
-	if err != nil {
-		return -1
+	value, isThere := testenv.Metrics(p.adminURL)[name]
+	if !isThere {
+		t.Fatalf("the node gave no %s", name)
 	}
 	return int(value)
 }

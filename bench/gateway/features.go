@@ -3,10 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
-	"net/http"
 	"os/exec"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -105,18 +102,11 @@ func (t trial) start(l *lab, args ...string) string {
 	return addr
 }
 
-var triedPattern = regexp.MustCompile(`outcome="allowed",rule="tried"} [1-9]`)
-
 // checkTried fails unless the requests fell under the rule.
 func (l *lab) checkTried(admin string) {
-	response, err := http.Get("http://" + admin + "/metrics")
-	if err != nil {
-		l.t.Fatal(err)
-	}
-	defer response.Body.Close()
-	metrics, err := io.ReadAll(response.Body)
-	if err != nil || !triedPattern.Match(metrics) {
-		l.t.Fatalf("the rule decided nothing: %v\n%s", err, metrics)
+	metrics := testenv.Metrics("http://" + admin)
+	if metrics[`weir_decisions_total{outcome="allowed",rule="tried"}`] == 0 {
+		l.t.Fatalf("the rule decided nothing: %v", metrics)
 	}
 }
 

@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
@@ -67,29 +66,20 @@ func (g *gateway) peakMiB() int {
 	if err != nil {
 		g.t.Fatal(err)
 	}
-	return g.number(status, `VmHWM:\s+(\d+) kB`) >> 10
+	match := regexp.MustCompile(`VmHWM:\s+(\d+) kB`).FindSubmatch(status)
+	if match == nil {
+		g.t.Fatalf("no peak is in %s", status)
+	}
+	kiB, _ := strconv.Atoi(string(match[1])) // it is all digits
+	return kiB >> 10
 }
 
 func (g *gateway) metric(name string) int {
-	resp, err := http.Get("http://" + g.admin + "/metrics")
-	if err != nil {
-		g.t.Fatal(err)
+	value, isThere := testenv.Metrics("http://" + g.admin)[name]
+	if !isThere {
+		g.t.Fatalf("the gateway gave no %s", name)
 	}
-	defer resp.Body.Close()
-	metrics, _ := io.ReadAll(resp.Body) // if it is cut short, the number is missing
-	return g.number(metrics, `\n`+name+` (\S+)`)
-}
-
-func (g *gateway) number(text []byte, pattern string) int {
-	match := regexp.MustCompile(pattern).FindSubmatch(text)
-	if match == nil {
-		g.t.Fatalf("nothing matches %s", pattern)
-	}
-	n, err := strconv.ParseFloat(string(match[1]), 64)
-	if err != nil {
-		g.t.Fatal(err)
-	}
-	return int(n)
+	return int(value)
 }
 
 // A client is one connection to the gateway.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -10,7 +9,6 @@ import (
 	"net/http"
 	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -33,28 +31,7 @@ func (s *soak) startNode(binary string) *node {
 	return n
 }
 
-// metrics returns nothing if the node does not answer, which fails every check on them.
-func (n *node) metrics() map[string]float64 {
-	response, err := httpClient.Get("http://" + n.admin + "/metrics")
-	if err != nil {
-		return nil
-	}
-	defer response.Body.Close()
-	values := map[string]float64{}
-	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
-		name, text, _ := strings.Cut(lines.Text(), " ")
-		value, err := strconv.ParseFloat(text, 64)
-		if err == nil {
-			values[name] = value
-		}
-	}
-	return values
-}
-
-func (n *node) isCaughtUp() bool {
-	m := n.metrics()
-	return m["weir_store_up"] == 1 && m["weir_store_catching_up"] == 0 && m["weir_store_unwritten"] == 0
-}
+func (n *node) isCaughtUp() bool { return testenv.IsCaughtUp("http://" + n.admin) }
 
 // A report is what the admin API says of a key.
 type report struct {
@@ -94,7 +71,7 @@ func (r report) used(limit string) int {
 func (s *soak) watch(ctx context.Context) {
 	for clock.Sleep(ctx, time.Second) == nil {
 		for _, n := range s.nodes {
-			n.samples = append(n.samples, n.metrics())
+			n.samples = append(n.samples, testenv.Metrics("http://"+n.admin))
 		}
 	}
 }
