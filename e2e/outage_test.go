@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -24,14 +25,18 @@ var floodConnections = flag.Int("connections", 200, "how many connections a refu
 func TestTheLimitHoldsThroughFaults(t *testing.T) {
 	t.Parallel()
 	testenv.SideBySide(t, map[string]func(*testing.T){
-		"stalls of the store":               stallsAdmitNothing,
-		"pauses of a gateway":               pausesAdmitNothing,
-		"a frozen store":                    aFrozenStoreIsShared,
-		"a new client after an outage":      noShareOutlastsAnOutage,
-		"a reset through another node":      aResetOutlastsAnOutage,
-		"a ban lifted through another node": aLiftedBanStaysLifted,
-		"nodes that stop":                   aStoppingNodeWritesItsNotes,
-		"idle connections closed over TLS":  idleTimeoutsGoUnnoticed,
+		"stalls of the store":                stallsAdmitNothing,
+		"pauses of a gateway":                pausesAdmitNothing,
+		"a frozen store":                     aFrozenStoreIsShared,
+		"a new client after an outage":       noShareOutlastsAnOutage,
+		"a reset through another node":       aResetOutlastsAnOutage,
+		"a ban lifted through another node":  aLiftedBanStaysLifted,
+		"refusals after an outage":           refusalsAfterAnOutageChargeNothing,
+		"true costs known in an outage":      trueCostsReachTheStore,
+		"costs settled through another node": settlementsElsewhereOutlastAnOutage,
+		"one node of a Cluster":              oneClusterNodeIsDownByItself,
+		"nodes that stop":                    aStoppingNodeWritesItsNotes,
+		"idle connections closed over TLS":   idleTimeoutsGoUnnoticed,
 	})
 }
 
@@ -180,6 +185,100 @@ func aLiftedBanStaysLifted(t *testing.T) {
 	f.awaitCaughtUp()
 	f.wantStored(map[string]usage{"ann": {Used: 3, State: "ok"}, "bob": {State: "ok"}})
 	f.wantAdmitted(1, "bob", 1, a)
+}
+
+func refusalsAfterAnOutageChargeNothing(t *testing.T) {
+	link, store := behindLink(t)
+	f := startFleet(t, 1, store, "limit: 5/h, ban: 1h")
+	f.countEachOther()
+	link.Cut()
+	f.meetOutage()
+	f.wantAdmitted(5, "ann", 6, f.nodes...)
+	link.Restore()
+	f.nodes[0].awaitLog("store is back", 1)
+	f.wantAdmitted(0, "ann", 6, f.nodes...)
+	f.awaitCaughtUp()
+	f.wantStored(map[string]usage{"ann": {Used: 5, State: "banned"}})
+}
+
+func trueCostsReachTheStore(t *testing.T) {
+	for _, policy := range []string{"local", "deny"} {
+		working, finish := make(chan struct{}), make(chan struct{})
+		app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/slow" {
+				close(working)
+				select {
+				case <-finish:
+				case <-t.Context().Done():
+				}
+			}
+			w.Header().Set("X-Cost", "3000")
+		}))
+		t.Cleanup(app.Close)
+		link, store := behindLink(t)
+		rule := `limit: 10000/h, cost: {reserve: 500, settle: "header:X-Cost"}`
+		f := startFleetFor(t, app.URL, 1, store, rule, "--store-failure", policy)
+		var client sync.WaitGroup
+		client.Go(func() { get(t, f.nodes[0].url+"/slow", from("ann")) })
+		<-working
+		link.Cut()
+		f.meetOutage()
+		close(finish)
+		client.Wait()
+		link.Restore()
+		f.awaitCaughtUp()
+		f.wantStored(map[string]usage{"ann": {Used: 3000, State: "ok"}})
+	}
+}
+
+func settlementsElsewhereOutlastAnOutage(t *testing.T) {
+	link, store := behindLink(t)
+	rules := saveFile(t, "weir.yaml", "rules: {name: api, limit: 100000/h, cost: {reserve: 1000, settle: handler}}")
+	flags := []string{"serve", "--config", rules, "--store", store, "--admin", "127.0.0.1:0"}
+	a, b := startWeir(t, flags...), startWeir(t, flags...)
+	question := `{"checks":[{"rule":"api","key":"` + addressOf("ann") + `"}]}`
+	for range 50 {
+		settlement := strings.Replace(receiptFor(t, a, question), "{", `{"cost":10,`, 1)
+		send(t, http.MethodPost, b.url+"/v1/settle", settlement).is(t, 204)
+	}
+	if got := a.usage(t, "ann"); got != (usage{Used: 500, State: "ok"}) {
+		t.Fatalf("got %+v, want 500 used", got)
+	}
+	link.Cut()
+	if got := a.usage(t, "ann"); got != (usage{Used: 500, State: "ok", Degraded: true}) {
+		t.Errorf("got %+v in the outage, want 500 used", got)
+	}
+}
+
+func oneClusterNodeIsDownByItself(t *testing.T) {
+	const clients = 30
+	cluster := redistest.StartCluster(t, "--cluster-require-full-coverage", "no")
+	f := startFleet(t, 1, cluster.URL(), "limit: 5/h", "--store-failure", "deny")
+	node := f.nodes[0]
+	countAdmitted := func() int64 {
+		var admitted atomic.Int64
+		var senders sync.WaitGroup
+		for i := range clients {
+			senders.Go(func() {
+				if get(t, node.url, from(fmt.Sprint("user", i))).status == http.StatusOK {
+					admitted.Add(1)
+				}
+			})
+		}
+		senders.Wait()
+		return admitted.Load()
+	}
+	cluster.Nodes[1].Freeze()
+	countAdmitted()
+	node.awaitLog("store is down", 1)
+	during := countAdmitted()
+	cluster.Nodes[1].Thaw()
+	f.awaitCaughtUp()
+	after, outages := countAdmitted(), node.metric(t, "weir_store_outages_total")
+	if during < clients/3 || during == clients || after != clients || outages != 1 {
+		t.Errorf("of %d clients, %d were admitted in %d outages and %d afterwards; want about two thirds in one, and then all",
+			clients, during, outages, after)
+	}
 }
 
 func aStoppingNodeWritesItsNotes(t *testing.T) {
