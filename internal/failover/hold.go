@@ -2,6 +2,7 @@ package failover
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/weir/weir/internal/meter"
 )
@@ -15,7 +16,7 @@ func (op *operation) mayBeHeld() bool {
 }
 
 func (op *operation) isHeld(e entry) bool {
-	if op.isLost(e.memo) || op.isForestalled(e.memo) {
+	if op.isLost(e.memo) || op.isForestalled(e.memo) || slices.Contains(op.heldAtFirst, e.tableKey) {
 		return true
 	}
 	return e.limit.Policy == Local && (e.hasNotes() || op.isDown() || op.isCatchingUp())
@@ -42,7 +43,12 @@ func (op *operation) isAnyHeld(entryAt func(int) entry) bool {
 // they have, the store is to make the charge refundable, as they may not by its answer.
 func (op *operation) refuseByShare() (isRefused bool) {
 	op.edit(func(entryAt func(int) entry) {
-		if !op.isAnyHeld(entryAt) {
+		for i := range op.checks {
+			if op.isHeld(entryAt(i)) {
+				op.heldAtFirst = append(op.heldAtFirst, op.keys[i])
+			}
+		}
+		if len(op.heldAtFirst) == 0 {
 			return
 		}
 		isRefused = !areAllowed(op.applyShares(entryAt, meter.Peek, op.troubledSince(), op.isHeld))

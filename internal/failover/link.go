@@ -143,6 +143,10 @@ type operation struct {
 	checks []Check
 	keys   []memory.Key
 	sent   stamp
+
+	// heldAtFirst has the keys that were held to a share when the call left. The store
+	// may decide before it has caught up, and the answer arrive after.
+	heldAtFirst []memory.Key
 }
 
 // A stamp places an event in time, and among the link's answers.

@@ -223,3 +223,30 @@ func TestReportsFromOneOutageDoNotEndTheSharesOfTheNext(t *testing.T) {
 		expect(t, "admitted while those are unwritten", a.send(100), 50)
 	})
 }
+
+func TestAnAnswerFromBeforeTheStoreCaughtUpIsHeldToTheShare(t *testing.T) {
+	withFleet(t, 1, weir.PerHour(10), func(t *testing.T, f *fleet) {
+		f.intercept(func(ctx context.Context, w *wire, op *weir.Op) error {
+			if op.Kind == weir.OpAdd {
+				time.Sleep(200 * time.Millisecond)
+			}
+			return answerLate(isLarge)(ctx, w, op)
+		})
+		a, answers := f.nodes[0], make(chan bool)
+		f.fail(refusing)
+		a.send(7)
+		f.heal()
+		time.Sleep(300 * time.Millisecond) // the store is back, and has yet to get the note
+		for range 2 {
+			go func() { answers <- a.admits(3) }()
+		}
+		admitted := 0
+		for range 2 {
+			if <-answers {
+				admitted += 3
+			}
+		}
+		f.recover()
+		expect(t, "admitted after the outage", admitted+a.send(10), 3)
+	})
+}
