@@ -164,3 +164,26 @@ func TestANoteWhoseReplyWasLostCountsOnceAfterALongOutage(t *testing.T) {
 		expect(t, "stored", f.stored(key).Used, 7)
 	})
 }
+
+func TestANoteThatIsSentSinglyCountsOnceThoughItsReplyIsLost(t *testing.T) {
+	withFleet(t, 1, weir.PerHour(5), func(t *testing.T, f *fleet) {
+		var hasLostOne atomic.Bool
+		f.intercept(func(ctx context.Context, w *wire, op *weir.Op) error {
+			err := w.Apply(ctx, op)
+			if err == nil && op.Kind == weir.OpAdd && !hasLostOne.Swap(true) {
+				return errNetwork
+			}
+			return err
+		})
+		a := f.nodes[0]
+		f.fail(refusing)
+		a.ask("bob")
+		a.send(2)
+		a.ask("carol")
+		damaged := f.db.snapshot()
+		damaged[[2]string{"api:rolling:3600000000", "bob"}] = []byte("junk")
+		f.db.goBackTo(damaged)
+		f.recover()
+		expect(t, "stored", [2]int64{f.stored(key).Used, f.stored("carol").Used}, [2]int64{2, 1})
+	})
+}

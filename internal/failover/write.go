@@ -67,6 +67,7 @@ type write struct {
 	stamp     string
 	stampLife time.Duration // 0 until it is first sent
 	failures  int
+	isSplit   bool // its items go singly from now on, or one in doubt would change its stamp
 }
 
 func (k *Link) writeTimeout() time.Duration { return max(k.timeout(), leastWritePatience) }
@@ -215,6 +216,9 @@ func (s *server) sendAll(writes []*write) (left []*write, err error) {
 
 // send leaves in w the items that are to be sent again, and then returns why.
 func (s *server) send(w *write) error {
+	if w.isSplit {
+		return s.sendSingly(w)
+	}
 	var err error
 	if w.kind != meter.Settle && w.items[0].note != nil {
 		err = s.link.heedPardons(w.items)
@@ -252,9 +256,10 @@ func (s *server) send(w *write) error {
 
 // sendSingly keeps one unreadable state from holding up the others.
 func (s *server) sendSingly(w *write) error {
+	w.isSplit = true
 	for ; len(w.items) > 0; w.items = w.items[1:] {
 		// Each has a stamp of its own, which is the same if it is sent again.
-		single := &write{w.kind, w.items[:1], w.stamp + strconv.Itoa(len(w.items)), w.stampLife, w.failures}
+		single := &write{kind: w.kind, items: w.items[:1], stamp: w.stamp + strconv.Itoa(len(w.items)), stampLife: w.stampLife, failures: w.failures}
 		if err := s.send(single); err != nil {
 			w.failures++
 			return err
