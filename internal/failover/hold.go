@@ -112,7 +112,7 @@ func (op *operation) takeBack(e entry, c *Check) {
 		return
 	}
 	e.beginGuess(op.troubledSince())
-	e.refundKnown(c.Ticket, refund)
+	e.foreseeRefund(c.Ticket, refund)
 	op.noteRefund(e, c.Ticket, refund)
 }
 

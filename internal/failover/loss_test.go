@@ -108,3 +108,16 @@ func TestARequestThatOnlyTheEmptyStoreAdmittedTakesNothingFromWhatIsRestored(t *
 		expect(t, "stored", f.stored(key).Used, 100)
 	})
 }
+
+func TestARefundInAnOutageIsNotUndoneByRestoringItsKey(t *testing.T) {
+	for _, limit := range []weir.Limit{monthly, weir.PerHour(100)} {
+		withFleet(t, 1, limit, func(t *testing.T, f *fleet) {
+			r := f.nodes[0].reserve(50)
+			f.fail(refusing)
+			must(t, r.Settle(t.Context(), 10))
+			f.db.flush()
+			f.recover()
+			expect(t, "stored", f.stored(key).Used, 10)
+		})
+	}
+}

@@ -65,7 +65,7 @@ func (op *operation) settleLocally(entryAt func(int) entry, f *failure) {
 		switch {
 		case c.Refund == 0 || c.Ticket.ID == 0:
 		case !isLocal(c.Ticket):
-			e.refundKnown(c.Ticket, c.Refund)
+			e.foreseeRefund(c.Ticket, c.Refund)
 			if f.fate == missed {
 				op.noteRefund(e, c.Ticket, c.Refund)
 			}
@@ -107,6 +107,14 @@ func (e entry) refundKnown(t meter.Ticket, n int64) {
 	if isKnown {
 		e.known().Refund(e.quota, e.now, local, n)
 	}
+}
+
+// foreseeRefund is refundKnown for a refund that no answer has shown. It lowers the
+// sighting too, from which the cost would otherwise be restored.
+func (e entry) foreseeRefund(t meter.Ticket, n int64) {
+	before := e.known().Used(e.quota, e.now)
+	e.refundKnown(t, n)
+	e.seen.Used -= before - e.known().Used(e.quota, e.now)
 }
 
 // isInWindow reports whether a local ticket is from this fixed window. Its ID does
