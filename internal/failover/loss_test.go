@@ -121,3 +121,17 @@ func TestARefundInAnOutageIsNotUndoneByRestoringItsKey(t *testing.T) {
 		})
 	}
 }
+
+func TestAResetWaitsForARestoringThatIsOnItsWay(t *testing.T) {
+	withFleet(t, 1, monthly, func(t *testing.T, f *fleet) {
+		f.intercept(leaveLate(isOf(weir.OpRaise)))
+		a := f.nodes[0]
+		a.send(100)
+		f.db.flush()
+		a.send(1)
+		time.Sleep(10 * time.Millisecond)
+		must(t, a.Reset(t.Context(), key))
+		f.recover()
+		expect(t, "stored", f.stored(key).Used, 0)
+	})
+}

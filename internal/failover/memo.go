@@ -28,7 +28,8 @@ type memo struct {
 	foreignUntil int64
 	hasForeign   bool
 
-	isToBeRestored bool
+	isToBeRestored bool  // and its raise is not planned yet
+	raises         int32 // that the store has yet to confirm, planned or not
 
 	reserved bridge // to the store's latest ticket
 	guess    *guess // nil unless the node has had to decide on the key

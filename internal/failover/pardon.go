@@ -50,7 +50,7 @@ func (op *operation) hasUnwritten() (has bool) {
 	op.edit(func(entryAt func(int) entry) {
 		for i := range op.checks {
 			e := entryAt(i)
-			has = has || e.isToBeRestored || e.hasNotes()
+			has = has || e.raises > 0 || e.hasNotes()
 		}
 	})
 	return has

@@ -6,6 +6,7 @@ func (s *server) restore(m *memo) {
 		return
 	}
 	m.isToBeRestored = true
+	m.raises++
 	s.link.unwritten.Add(1)
 	s.backlog.mu.Lock()
 	s.backlog.lost = append(s.backlog.lost, m)

@@ -310,6 +310,7 @@ func (op *operation) conclude(e entry, it *item, result *Check, isAnswered bool)
 	}
 	if it.note == nil {
 		e.restored = op.link.answers.Add(1)
+		e.raises--
 		op.link.unwritten.Add(-1)
 		return
 	}
