@@ -135,3 +135,20 @@ func TestAResetWaitsForARestoringThatIsOnItsWay(t *testing.T) {
 		expect(t, "stored", f.stored(key).Used, 0)
 	})
 }
+
+func TestAFlushWhileNotesAreWrittenLosesNoUsage(t *testing.T) {
+	withFleet(t, 1, monthly, func(t *testing.T, f *fleet) {
+		f.intercept(leaveLate(isOf(weir.OpAdd)))
+		a := f.nodes[0]
+		a.send(90)
+		f.fail(refusing)
+		a.send(5)
+		f.heal()
+		time.Sleep(300 * time.Millisecond)
+		expect(t, "notes on their way", a.Stats().Unwritten, 1)
+		f.db.flush()
+		time.Sleep(time.Second)
+		f.greet()
+		expect(t, "stored", f.stored(key).Used, 95)
+	})
+}

@@ -332,6 +332,6 @@ func (op *operation) conclude(e entry, it *item, result *Check, isAnswered bool)
 		e.guess.noteWritten(it.writtenFrom()+e.offset, bridge{result.Ticket.ID, result.Ticket.At, sent})
 	}
 	if !op.isLost(e.memo) && result.Decision.Limit == result.Quota.Capacity {
-		op.believe(e, result, 0, true)
+		op.believe(e, result, 0, !op.isAmiss(e, result))
 	}
 }
