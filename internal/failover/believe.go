@@ -68,8 +68,11 @@ func (op *operation) refundInPlace(e entry, c *Check, own int64) {
 func (op *operation) believeInPart(e entry, c *Check, r reckoning) {
 	d, known, asked := c.Decision, e.known(), op.sent.steady+e.offset
 	before := known.Used(e.quota, asked)
-	// It may be low because the store has lost data, so only time and refunds lower the mirror.
-	most := max(e.most(c), op.lasting(e, c)-op.refunded(c))
+	most := e.most(c)
+	if !op.isExplained {
+		// It may be low because the store has lost data, so only time and refunds lower the mirror.
+		most = max(most, op.lasting(e, c)-op.refunded(c))
+	}
 	// With no usage the memo would go, and its sighting with it.
 	d.Used = min(max(before+r.own+r.foreign, 1), most)
 	if d.Used == before && r.own == 0 {

@@ -379,3 +379,25 @@ func TestAKeyStaysOneNodesAcrossAWindowsEndWhileCatchingUp(t *testing.T) {
 		expect(t, "admitted", a.send(40), 30)
 	})
 }
+
+func TestAResetElsewhereReachesAKeyWhoseAnswersAllOverlap(t *testing.T) {
+	withFleet(t, 2, weir.Limit{Count: 1000, Calendar: weir.CalendarMonth}, func(t *testing.T, f *fleet) {
+		f.intercept(answerLate(isLarge))
+		a, b := f.nodes[0], f.nodes[1]
+		a.admits(900)
+		var running sync.WaitGroup
+		keepBusy := func() {
+			for range 10 {
+				running.Go(func() { a.admits(2) })
+				time.Sleep(lateness / 3)
+			}
+		}
+		keepBusy()
+		must(t, b.Reset(t.Context(), key))
+		keepBusy()
+		running.Wait()
+		f.fail(refusing)
+		// The two calls that overlapped the last may have come after it, so they count again.
+		expect(t, "admitted in the outage", a.send(1000), 976)
+	})
+}

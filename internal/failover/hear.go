@@ -20,6 +20,7 @@ func (op *operation) hear() {
 	})
 	if isAmiss {
 		isChecked := op.checkMarker(arrived) == nil
+		op.isExplained = isChecked && !op.isCatchingUp()
 		op.edit(func(entryAt func(int) entry) { op.takeIn(entryAt, isChecked) })
 	}
 }

@@ -147,6 +147,8 @@ type operation struct {
 	// heldAtFirst has the keys that were held to a share when the call left. The store
 	// may decide before it has caught up, and the answer arrive after.
 	heldAtFirst []memory.Key
+	// isExplained says that its answer was amiss, but not for a loss of data.
+	isExplained bool
 }
 
 // A stamp places an event in time, and among the link's answers.
