@@ -401,3 +401,22 @@ func TestAResetElsewhereReachesAKeyWhoseAnswersAllOverlap(t *testing.T) {
 		expect(t, "admitted in the outage", a.send(1000), 976)
 	})
 }
+
+func TestAStoresClockThatDiffersAddsNoFixedWindow(t *testing.T) {
+	for _, ahead := range []time.Duration{200 * time.Millisecond, -200 * time.Millisecond} {
+		withFleet(t, 1, tenFixedSeconds, func(t *testing.T, f *fleet) {
+			a := f.nodes[0]
+			f.db.setClockAhead(ahead)
+			f.sleepUntil(time.Second)
+			a.send(30)
+			f.fail(refusing)
+			f.sleepUntil(9 * time.Second)
+			admitted := 0
+			for range 40 {
+				time.Sleep(50 * time.Millisecond)
+				admitted += a.send(30)
+			}
+			expect(t, "admitted in the next window", admitted, 30)
+		})
+	}
+}

@@ -33,6 +33,7 @@ type database struct {
 	states map[[2]string][]byte
 	seed   uint64
 	calls  int
+	ahead  time.Duration // of the nodes' clocks
 }
 
 func newDatabase(seed uint64) *database {
@@ -43,6 +44,12 @@ func (db *database) flush() {
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	clear(db.states)
+}
+
+func (db *database) setClockAhead(ahead time.Duration) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.ahead = ahead
 }
 
 func (db *database) snapshot() map[[2]string][]byte {
@@ -193,7 +200,7 @@ func (w *wire) carryOut(op *weir.Op, t *trace) error {
 	for _, c := range op.Checks {
 		states = append(states, w.states[[2]string{c.Name, c.Key}])
 	}
-	writes, err := op.Step(states, time.Now())
+	writes, err := op.Step(states, time.Now().Add(w.ahead))
 	if err != nil {
 		return err
 	}

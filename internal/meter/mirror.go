@@ -148,6 +148,20 @@ func (s *State) StandIn(q *Quota, clock int64, seen Sighting, isShared bool) {
 	if isShared {
 		s.assumeLatest(q, clock)
 	}
+	s.alignEnd(q, clock)
+}
+
+// alignEnd has a fixed window that ends early, because the original's clock is ahead, end
+// by this clock. The rest of it would otherwise be a window of its own.
+func (s *State) alignEnd(q *Quota, clock int64) {
+	if q.Algorithm != FixedWindow || s.Used(q, clock) == 0 {
+		return
+	}
+	end := q.WindowEnd(s.Expires - 1)
+	isNearest := q.WindowEnd(2*s.Expires-end-1) == end
+	if isNearest {
+		s.Expires = end
+	}
 }
 
 // assumeLatest moves all of a mirrored log's usage but the first unit to the time of
