@@ -20,7 +20,7 @@ func (op *operation) reckon(e entry, c *Check, own int64) reckoning {
 	}
 	unsure := unexplained // any of it may be notes that are being written
 	if !e.hasNotes() {
-		flying := op.link.flights.add(e.tableKey, 0) - c.prior.flying
+		flying := op.link.flights.costOn(e.tableKey) - c.prior.flying
 		unsure = min(unexplained, flying+c.prior.lingering)
 	}
 	return reckoning{own, unexplained - unsure, unsure}
@@ -32,7 +32,7 @@ func (m *memo) most(c *Check) int64 { return c.Decision.Used + m.mirroredSince(&
 
 // believe makes an entry agree with the answer to a check, which itself charged own.
 func (op *operation) believe(e entry, c *Check, own int64, mayLower bool) {
-	d, asked := &c.Decision, op.sent.steady+e.offset
+	d, asked := &c.Decision, e.timeOf(op.sent)
 	r := op.reckon(e, c, own)
 	if mayLower && !op.isOvertaken(e.memo) && r.unsure == 0 {
 		e.known().Mirror(e.quota, asked, e.now, d, own, c.banLeft())
@@ -59,14 +59,14 @@ func (op *operation) refundInPlace(e entry, c *Check, own int64) {
 	if op.refunded(c) == 0 || !e.quota.Algorithm.IsLog() {
 		return
 	}
-	excess := e.known().Used(e.quota, op.sent.steady+e.offset) + own - e.most(c)
+	excess := e.known().Used(e.quota, e.timeOf(op.sent)) + own - e.most(c)
 	e.refundKnown(c.Ticket, min(c.Refund, excess))
 }
 
 // believeInPart takes in an answer that may be older than what is known, or may show
 // costs whose own answers are yet to come.
 func (op *operation) believeInPart(e entry, c *Check, r reckoning) {
-	d, known, asked := c.Decision, e.known(), op.sent.steady+e.offset
+	d, known, asked := c.Decision, e.known(), e.timeOf(op.sent)
 	before := known.Used(e.quota, asked)
 	most := e.most(c)
 	if !op.isExplained {

@@ -13,27 +13,37 @@ import (
 
 // flights has, for each key, the cost of this node's calls that are on their way. A memo
 // cannot, since a key has none until its first answer.
-type flights [64]struct {
+type flights [64]flightShard
+
+type flightShard struct {
 	mu    sync.Mutex
 	costs map[uint64]int64
 }
 
-// add changes the cost on its way for a key, and returns the result.
-func (f *flights) add(key memory.Key, cost int64) int64 {
-	hash := key.Hash()
-	shard := &f[hash%uint64(len(f))]
+func (f *flights) lock(key memory.Key) *flightShard {
+	shard := &f[key.Hash()%uint64(len(f))]
 	shard.mu.Lock()
+	return shard
+}
+
+func (f *flights) costOn(key memory.Key) int64 {
+	shard := f.lock(key)
+	defer shard.mu.Unlock()
+	return shard.costs[key.Hash()]
+}
+
+func (f *flights) add(key memory.Key, cost int64) {
+	shard := f.lock(key)
 	defer shard.mu.Unlock()
 	if shard.costs == nil {
 		shard.costs = map[uint64]int64{}
 	}
-	sum := shard.costs[hash] + cost
+	sum := shard.costs[key.Hash()] + cost
 	if sum == 0 {
-		delete(shard.costs, hash)
-	} else {
-		shard.costs[hash] = sum
+		delete(shard.costs, key.Hash())
+		return
 	}
-	return sum
+	shard.costs[key.Hash()] = sum
 }
 
 // A prior is a memo as it was when a call left.
@@ -44,7 +54,7 @@ type prior struct {
 }
 
 func (e entry) prior(sent stamp) prior {
-	known, asked := e.known(), sent.steady+e.offset
+	known, asked := e.known(), e.timeOf(sent)
 	return prior{memo: e.memo, used: known.Used(e.quota, asked), lingering: known.Lingering(e.quota, asked), mirrored: e.mirrored}
 }
 

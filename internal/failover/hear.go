@@ -49,7 +49,7 @@ const lagAllowance = 100_000
 
 // lasting returns the known usage that time cannot have taken from an answer.
 func (op *operation) lasting(e entry, c *Check) int64 {
-	known, asked := e.known(), op.sent.steady+e.offset
+	known, asked := e.known(), e.timeOf(op.sent)
 	isSameWindow := c.Quota.Algorithm == meter.FixedWindow && asked+meter.Span(c.Decision.ResetAfter) <= known.Expires
 	if isSameWindow {
 		return known.Used(c.Quota, asked)
@@ -108,8 +108,7 @@ func (op *operation) takeIn(entryAt func(int) entry, mayLower bool) {
 	}
 	for i := range op.checks {
 		e, c := entryAt(i), &op.checks[i]
-		hasFigures := c.Decision.Limit == c.Quota.Capacity // a user's store may give none for a settlement
-		if !hasFigures || c.Quota.HoldsPlaces() {
+		if !c.hasFigures() || c.Quota.HoldsPlaces() {
 			continue
 		}
 		if !op.isHeld(e) {
@@ -130,7 +129,7 @@ func (op *operation) takeIn(entryAt func(int) entry, mayLower bool) {
 		op.refundInPlace(e, c, own)
 		op.believe(e, c, own, mayLower)
 		if op.kind == meter.Take && own > 0 && c.Ticket.ID != 0 {
-			e.reserved = bridge{c.Ticket.ID, c.Ticket.At, op.sent.steady + e.offset}
+			e.reserved = bridge{c.Ticket.ID, c.Ticket.At, e.timeOf(op.sent)}
 		}
 	}
 	if shares != nil && op.kind <= meter.Peek {

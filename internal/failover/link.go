@@ -129,6 +129,9 @@ type Check struct {
 	prior prior
 }
 
+// hasFigures is false for a settlement on a user's store that gives none.
+func (c *Check) hasFigures() bool { return c.Decision.Limit == c.Quota.Capacity }
+
 func (c *Check) banLeft() time.Duration {
 	if !c.Decision.Banned {
 		return 0

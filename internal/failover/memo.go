@@ -61,6 +61,9 @@ func entryOf(r *memory.Record, m *memo, now clock.Moment) entry {
 	return entry{m, &r.State, own, own - now.Steady}
 }
 
+// timeOf returns an event's time on the quota's clock.
+func (e entry) timeOf(event stamp) int64 { return event.steady + e.offset }
+
 // known returns the state as the store has it, so far as this node can tell.
 func (e entry) known() *meter.State {
 	if e.isGuessing() {

@@ -65,7 +65,7 @@ func (e entry) beginGuess(since int64) {
 
 // standIn readies a mirror to take the store's place, as of the last answer.
 func (e entry) standIn(mirror *meter.State) {
-	mirror.StandIn(e.quota, e.answered.steady+e.offset, e.seen.Sighting, e.isShared())
+	mirror.StandIn(e.quota, e.timeOf(e.answered), e.seen.Sighting, e.isShared())
 }
 
 // nodes returns among how many nodes the key's limit is divided.

@@ -31,7 +31,7 @@ func (s *sighting) isUnclear() bool { return s.unsure > 0 && 3*s.unsure >= s.Use
 
 // updateSighting takes in an answer that has just been believed.
 func (op *operation) updateSighting(e entry, c *Check, r reckoning) {
-	next := sighting{meter.SightingOf(op.sent.steady+e.offset, &c.Decision, c.banLeft()), r.unsure, e.answered.answers}
+	next := sighting{meter.SightingOf(e.timeOf(op.sent), &c.Decision, c.banLeft()), r.unsure, e.answered.answers}
 	last := &e.seen
 	last.Used -= op.refunded(c)
 	mayBeOlder := last.answers > op.sent.answers

@@ -324,14 +324,14 @@ func (op *operation) conclude(e entry, it *item, result *Check, isAnswered bool)
 		return
 	}
 	if op.kind == meter.Add {
-		sent := op.sent.steady + e.offset
+		sent := e.timeOf(op.sent)
 		e.known().Add(e.quota, e.now, result.Past)
 		for _, use := range result.Past {
 			e.mirrored += use.Cost
 		}
 		e.guess.noteWritten(it.writtenFrom()+e.offset, bridge{result.Ticket.ID, result.Ticket.At, sent})
 	}
-	if !op.isLost(e.memo) && result.Decision.Limit == result.Quota.Capacity {
+	if !op.isLost(e.memo) && result.hasFigures() {
 		op.believe(e, result, 0, !op.isAmiss(e, result))
 	}
 }
