@@ -261,3 +261,18 @@ func TestAnOutagesReservationCreditsNoLaterFixedWindow(t *testing.T) {
 		expect(t, "stored", f.stored(key).Used, 5)
 	})
 }
+
+func TestARefundThatTheStoreMissesFreesAShareOnce(t *testing.T) {
+	withFleet(t, 2, weir.PerHour(30), func(t *testing.T, f *fleet) {
+		a := f.nodes[0]
+		a.send(1)
+		f.fail(refusing, a) // the other will not report, so catching up takes its longest
+		noted := a.reserve(10)
+		f.heal()
+		time.Sleep(time.Second)
+		a.reserve(10)
+		f.setAll(refusing)
+		must(t, noted.Cancel(t.Context()))
+		expect(t, "admitted in the next outage", a.send(30), 19)
+	})
+}

@@ -46,10 +46,12 @@ func (op *operation) settleLocalTicket(ctx context.Context) error {
 			op.settleLocally(entryAt, &failure{since: op.sent.steady, fate: missed})
 			return
 		}
-		if e.isGuessing() {
+		stored := e.guess.toStore(c.Ticket)
+		_, isRefundedLater := e.reserved.toLocal(stored, e.state)
+		if e.isGuessing() && !isRefundedLater {
 			e.refundShare(c)
 		}
-		c.Ticket = e.guess.toStore(c.Ticket)
+		c.Ticket = stored
 	})
 	if isWritten {
 		return op.decide(ctx)
