@@ -14,21 +14,22 @@ type reckoning struct {
 }
 
 func (op *operation) reckon(e entry, c *Check, own int64) reckoning {
-	unexplained := c.Decision.Used - own - c.prior.used - e.mirroredSince(&c.prior)
+	prior := e.priorOf(c)
+	unexplained := c.Decision.Used - own - prior.used - (e.mirrored - prior.mirrored)
 	if unexplained <= 0 {
 		return reckoning{own: own}
 	}
 	unsure := unexplained // any of it may be notes that are being written
 	if !e.hasNotes() {
-		flying := op.link.flights.costOn(e.tableKey) - c.prior.flying
-		unsure = min(unexplained, flying+c.prior.lingering)
+		flying := op.link.flights.costOn(e.tableKey) - prior.flying
+		unsure = min(unexplained, flying+prior.lingering)
 	}
 	return reckoning{own, unexplained - unsure, unsure}
 }
 
 // most returns the most that a mirror should have: what an answer showed, and what it
 // was given while that was on its way.
-func (m *memo) most(c *Check) int64 { return c.Decision.Used + m.mirroredSince(&c.prior) }
+func (m *memo) most(c *Check) int64 { return c.Decision.Used + m.mirrored - m.priorOf(c).mirrored }
 
 // believe makes an entry agree with the answer to a check, which itself charged own.
 func (op *operation) believe(e entry, c *Check, own int64, mayLower bool) {

@@ -420,3 +420,19 @@ func TestAStoresClockThatDiffersAddsNoFixedWindow(t *testing.T) {
 		})
 	}
 }
+
+func TestAMemoThatWentDuringACallExplainsNothingOfItsAnswer(t *testing.T) {
+	withFleet(t, 3, tenSeconds, func(t *testing.T, f *fleet) {
+		f.intercept(answerLate(isLarge))
+		a := f.nodes[0]
+		f.spread(13)
+		go a.admits(2)
+		time.Sleep(10 * time.Millisecond)
+		a.wire.set(refusing)
+		_ = a.Reset(t.Context(), key) // which only this node carries out
+		f.heal()
+		time.Sleep(recovery)
+		f.fail(refusing)
+		expect(t, "admitted in the outage", a.send(30), 5)
+	})
+}

@@ -58,12 +58,13 @@ func (e entry) prior(sent stamp) prior {
 	return prior{memo: e.memo, used: known.Used(e.quota, asked), lingering: known.Lingering(e.quota, asked), mirrored: e.mirrored}
 }
 
-// mirroredSince returns the cost that the mirror was given since a call left.
-func (m *memo) mirroredSince(p *prior) int64 {
-	if m != p.memo {
-		return m.mirrored
+// priorOf returns a check's prior. It is empty if its memo has gone since, and with
+// that all knowledge of whose the usage was.
+func (m *memo) priorOf(c *Check) prior {
+	if m != c.prior.memo {
+		return prior{flying: c.prior.flying}
 	}
-	return m.mirrored - p.mirrored
+	return c.prior
 }
 
 // depart must come before the store is asked, and land after its answer is taken in.
