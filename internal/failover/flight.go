@@ -69,21 +69,14 @@ func (m *memo) priorOf(c *Check) prior {
 
 // depart must come before the store is asked, and land after its answer is taken in.
 func (op *operation) depart() {
-	memory.Edit(op.keys, func(records []memory.Record) {
-		now := clock.Now()
-		for i := range records {
-			if m, ok := records[i].Attachment.(*memo); ok {
-				op.checks[i].prior = entryOf(&records[i], m, now).prior(op.sent)
-			}
-		}
-	})
-	if op.kind != meter.Take && op.kind != meter.Settle {
-		return
-	}
-	for i := range op.checks {
+	now := clock.Moment{Steady: op.sent.steady, Wall: clock.WallAt(op.sent.steady)}
+	for i, key := range op.keys {
 		c := &op.checks[i]
-		c.prior.flying = min(c.Cost, meter.MaxCount) // so that no sum overflows
-		op.link.flights.add(op.keys[i], c.prior.flying)
+		key.Look(func(r *memory.Record) { c.prior = entryOf(r, r.Attachment.(*memo), now).prior(op.sent) })
+		if op.kind == meter.Take || op.kind == meter.Settle {
+			c.prior.flying = min(c.Cost, meter.MaxCount) // so that no sum overflows
+			op.link.flights.add(key, c.prior.flying)
+		}
 	}
 }
 

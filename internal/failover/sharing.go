@@ -44,9 +44,6 @@ func (op *operation) updateSighting(e entry, c *Check, r reckoning) {
 
 // IsUsedElsewhere reports whether the key's usage was seen to come through other nodes.
 func IsUsedElsewhere(key memory.Key) (isUsed bool) {
-	memory.Edit([]memory.Key{key}, func(records []memory.Record) {
-		m, _ := records[0].Attachment.(*memo)
-		isUsed = m != nil && m.isShared()
-	})
+	key.Look(func(r *memory.Record) { isUsed = r.Attachment.(*memo).isShared() })
 	return isUsed
 }

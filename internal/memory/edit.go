@@ -48,6 +48,22 @@ func (at place) record(q *meter.Quota) (r Record) {
 	return r
 }
 
+// Look calls visit with the key's record, while it is locked, if that has an attachment.
+// It must change nothing.
+func (k Key) Look(visit func(*Record)) {
+	sh := k.shard()
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	at := sh.find(k.hash)
+	if !at.found {
+		return
+	}
+	r := at.segment.records.get(at.index)
+	if r != nil && r.Attachment != nil {
+		visit(r)
+	}
+}
+
 // EachAttachment calls visit with every attachment, while its key is locked.
 func (t *Table) EachAttachment(visit func(Attachment)) {
 	t.eachSegment(func(g *segment) {
