@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"unsafe"
 	"weak"
 
 	"github.com/weir/weir/internal/failover"
+	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/meter"
 )
 
@@ -176,14 +176,34 @@ func (f *family) joinSharedStore() (err error) {
 	return err
 }
 
+// A sharedRoom holds an operation while a link works on it. Its own slices are on its
+// caller's stack, and allocating others costs a twentieth of the rate on Redis.
+type sharedRoom struct {
+	keys   []memory.Key
+	checks []failover.Check
+}
+
+var sharedRooms = sync.Pool{New: func() any { return new(sharedRoom) }} //nolint:forbidigo // the signature of sync.Pool
+
+func (r *sharedRoom) release() {
+	clear(r.keys)
+	clear(r.checks)
+	r.keys, r.checks = r.keys[:0], r.checks[:0]
+	sharedRooms.Put(r)
+}
+
 // applyShared carries out an operation on one partition of a shared store.
 func (op *operation) applyShared(ctx context.Context, kind meter.Kind) error {
 	first := op.charges[0].limiter
-	checks := make([]failover.Check, len(op.steps))
+	room := sharedRooms.Get().(*sharedRoom)
+	defer room.release()
+	room.keys = append(room.keys, op.keys...)
 	for i, charge := range op.charges {
-		checks[i] = failover.Check{Step: op.steps[i], Limit: charge.limiter.shared, Key: charge.key, HasOwnLease: charge.limiter.lease != 0}
+		room.checks = append(room.checks, failover.Check{
+			Step: op.steps[i], Limit: charge.limiter.shared, Key: charge.key, HasOwnLease: charge.limiter.lease != 0,
+		})
 	}
-	err := first.home.link.Apply(ctx, kind, slices.Clone(op.keys), checks)
+	err := first.home.link.Apply(ctx, kind, room.keys, room.checks)
 	switch {
 	case err == nil:
 	case errors.Is(err, ErrUnavailable):
@@ -195,8 +215,8 @@ func (op *operation) applyShared(ctx context.Context, kind meter.Kind) error {
 	default:
 		return err
 	}
-	for i := range checks {
-		op.steps[i].Decision, op.steps[i].Ticket = checks[i].Decision, checks[i].Ticket
+	for i := range room.checks {
+		op.steps[i].Decision, op.steps[i].Ticket = room.checks[i].Decision, room.checks[i].Ticket
 	}
 	op.hideLeases()
 	return nil

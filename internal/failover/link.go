@@ -162,7 +162,7 @@ type stamp struct {
 
 // Apply carries out one operation on checks of one partition, by their failure
 // policies if it must. If one of several states is unreadable it does nothing, and
-// returns ErrUnreadableState so that they can be tried one by one.
+// returns ErrUnreadableState so that they can be tried one by one. It keeps neither slice.
 func (k *Link) Apply(ctx context.Context, kind meter.Kind, keys []memory.Key, checks []Check) error {
 	op := &operation{server: k.serverOf(checks[0].Key), kind: kind, checks: checks, keys: keys, sent: k.stamp()}
 	switch kind {
