@@ -1,6 +1,8 @@
 package replay
 
 import (
+	"runtime"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/meter"
 	"github.com/weir/weir/internal/report/accesslog"
@@ -43,6 +45,9 @@ func newLimitTrial(limit weir.Limit, list *refusalList) *limitTrial {
 
 func (t *limitTrial) play(b *batch) error {
 	for i := range b.entries {
+		if i%blockSize == 0 {
+			t.fetch(b.seats[i:min(i+blockSize, len(b.entries))])
+		}
 		e, seat := &b.entries[i], int(b.seats[i])
 		d := t.decide(seat, e.At)
 		if d.Allowed {
@@ -55,6 +60,14 @@ func (t *limitTrial) play(b *batch) error {
 		}
 	}
 	return nil
+}
+
+// fetch brings the seats' states into the cache.
+func (t *limitTrial) fetch(seats []int32) {
+	for _, seat := range seats {
+		runtime.KeepAlive(t.states.at(int(seat)).Older.Bytes())
+		t.tally.admitted.at(int(seat)).Fetch()
+	}
 }
 
 func (t *limitTrial) decide(seat int, at int64) *meter.Decision {

@@ -2,7 +2,10 @@
 // the yardstick that limiters are measured with, so it shares no code with them.
 package trailing
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"runtime"
+)
 
 // A Count is a sum of costs, each of which lapses at its own time. The zero
 // value is empty. Times are in microseconds, and never go back.
@@ -45,6 +48,14 @@ func (c *Count) Add(now, lapses, cost int64) int64 {
 
 // Next returns when the oldest cost lapses, and false if there is none.
 func (c *Count) Next() (lapses int64, ok bool) { return c.oldest, !c.isEmpty() }
+
+// Fetch brings into the cache what the next Add will need.
+func (c *Count) Fetch() {
+	runtime.KeepAlive(c.total)
+	if len(c.earlier) > 0 {
+		runtime.KeepAlive(c.earlier[len(c.earlier)-1])
+	}
+}
 
 func (c *Count) isEmpty() bool { return c.newest == entry{} && len(c.earlier) == 0 }
 
