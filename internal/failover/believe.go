@@ -3,8 +3,8 @@ package failover
 import "github.com/weir/weir/internal/meter"
 
 // A mirror is given each of this node's own costs once, when its answer arrives, so none
-// is forgotten early. Beyond those it is given only what other nodes must have charged, so
-// a key that uses this node alone is never taken for a shared one.
+// is forgotten early. Beyond those it is given only what no call on its way explains, so
+// overlapping calls do not make a key look shared.
 
 // A reckoning divides the usage that an answer shows and the mirror lacks.
 type reckoning struct {

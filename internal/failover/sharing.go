@@ -35,6 +35,10 @@ func (op *operation) updateSighting(e entry, c *Check, r reckoning) {
 	last := &e.seen
 	last.Used -= op.refunded(c)
 	mayBeOlder := last.answers > op.sent.answers
+	if mayBeOlder {
+		next.RefillAt = max(next.RefillAt, last.RefillAt)
+		last.RefillAt = next.RefillAt
+	}
 	if !mayBeOlder || next.Used >= last.Used {
 		*last = next
 		return

@@ -27,6 +27,7 @@ const (
 type weather struct {
 	name                                   string
 	partitions, flushes, churn, lostWrites bool
+	lag                                    time.Duration // so that a key's calls overlap
 }
 
 func TestSimulation(t *testing.T) {
@@ -36,6 +37,7 @@ func TestSimulation(t *testing.T) {
 		{name: "partitions", partitions: true},
 		{name: "flushes", flushes: true},
 		{name: "churn", churn: true},
+		{name: "busy machines", lag: 150 * time.Millisecond},
 		{name: "everything", partitions: true, flushes: true, churn: true, lostWrites: true},
 	} {
 		for seed := range *seeds {
@@ -93,6 +95,7 @@ func newSimulation(t *testing.T, w weather, seed uint64) *simulation {
 
 func (s *simulation) join() {
 	n := &node{wire: &wire{database: s.db, number: len(s.all), fault: s.fault}}
+	n.wire.lag.Store(int64(s.lag))
 	options := []weir.Option{weir.WithStore(n.wire), weir.WithLogger(slog.New(slog.DiscardHandler))}
 	n.api = mustNew(s.T, "api", s.limit, options...)
 	n.logins = mustNew(s.T, "logins", s.limit, append(options, weir.WithBan(banTime))...)
