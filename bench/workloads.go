@@ -74,7 +74,7 @@ func (w workload) time(c contender, cores int) result {
 	stream := addresses(w.keys)
 	if w.keys <= 1000 && w.kind == admitting && c.name == "sliding-log" {
 		// It would keep an entry for every microsecond of the run, and fill the store.
-		w.count, w.window = plenty/600, w.window/600
+		w.window = 100 * time.Millisecond
 	}
 	allow, closeIt := c.open(w.count, w.window)
 	defer closeIt()
