@@ -19,7 +19,7 @@ type Proxy struct {
 	open    map[net.Conn]struct{}
 	silent  bool
 	cut     bool
-	marker  []byte // nil unless a reply is to be dropped
+	marker  []byte // empty unless a reply is to be dropped
 	dropped int
 }
 
@@ -66,8 +66,9 @@ func (p *Proxy) Restore() { p.change(func() { p.silent, p.cut = false, false }) 
 func (p *Proxy) Redirect(target string) { p.change(func() { p.target = target }) }
 
 // DropReply delivers the next request that contains marker, and closes its
-// connection when the reply comes. An empty marker matches any request.
-func (p *Proxy) DropReply(marker string) { p.change(func() { p.marker = append([]byte{}, marker...) }) }
+// connection when the reply comes. Clients also send handshakes and calls of their
+// own, so the marker must be one that those lack. An empty one drops nothing.
+func (p *Proxy) DropReply(marker string) { p.change(func() { p.marker = []byte(marker) }) }
 
 // Dropped returns how many replies have been dropped.
 func (p *Proxy) Dropped() int {
@@ -118,7 +119,7 @@ func (p *Proxy) relay(client net.Conn) {
 		})
 	})
 	p.copy(server, client, func(request []byte) bool {
-		if p.marker != nil && bytes.Contains(request, p.marker) {
+		if len(p.marker) > 0 && bytes.Contains(request, p.marker) {
 			p.marker = nil
 			doomed.Store(true)
 		}

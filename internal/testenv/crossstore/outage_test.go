@@ -160,7 +160,7 @@ func TestOutages(t *testing.T) {
 			}
 		})
 		t.Run("waiting under deny", func(t *testing.T) { waitOutlastsOutage(t, b, proxy) })
-		t.Run("a lost reply", func(t *testing.T) { lostReplyChargesOnce(t, b, proxy) })
+		t.Run("a lost reply", func(t *testing.T) { lostReplyChargesOnce(t, b, s.addr) })
 	})
 }
 
@@ -193,32 +193,38 @@ func waitOutlastsOutage(t *testing.T, b backend, proxy *testenv.Proxy) {
 	}
 }
 
-// A turnstile passes one call at a time, so that a fault meant for a caller's cannot
-// strike one of the limiter's own.
-type turnstile struct {
+// A replyLoser has the reply to one charge dropped. It passes one call at a time, on a
+// proxy of its own, so that the fault cannot strike any other call.
+type replyLoser struct {
 	weir.Store
-	turn           sync.Mutex
-	beforeNextCall func() // of a caller's
+	proxy        *testenv.Proxy
+	chargeMarker string
+	turn         sync.Mutex
+	isArmed      atomic.Bool
 }
 
-func (s *turnstile) Apply(ctx context.Context, op *weir.Op) error {
+func newReplyLoser(t *testing.T, b backend, addr string) *replyLoser {
+	proxy := testenv.NewProxy(t, addr)
+	return &replyLoser{Store: b.connect(t, proxy.Addr()), proxy: proxy, chargeMarker: b.chargeMarker}
+}
+
+func (s *replyLoser) Apply(ctx context.Context, op *weir.Op) error {
 	s.turn.Lock()
 	defer s.turn.Unlock()
-	if !op.Urgent && s.beforeNextCall != nil {
-		s.beforeNextCall()
-		s.beforeNextCall = nil
+	if op.Kind == weir.OpTake && op.Checks[0].Key == "alice" && s.isArmed.Swap(false) {
+		s.proxy.DropReply(s.chargeMarker)
 	}
 	return s.Store.Apply(ctx, op)
 }
 
-func lostReplyChargesOnce(t *testing.T, b backend, proxy *testenv.Proxy) {
-	for i, policy := range policies {
-		store := &turnstile{Store: b.connect(t, proxy.Addr())}
+func lostReplyChargesOnce(t *testing.T, b backend, addr string) {
+	for _, policy := range policies {
+		store := newReplyLoser(t, b, addr)
 		n := newNode(t, store, policy)
 		n.wantSharedAdmission("alice")
-		store.beforeNextCall = func() { proxy.DropReply(b.chargeMarker) }
+		store.isArmed.Store(true)
 		_, _ = n.Allow(t.Context(), "alice") // the answer is the policy's, or the store's on a second asking
-		if proxy.Dropped() != i+1 {
+		if store.proxy.Dropped() != 1 {
 			t.Fatalf("%v: no reply was dropped", n.policy)
 		}
 		n.wantSharedAdmission("alice") // that call alone followed the policy

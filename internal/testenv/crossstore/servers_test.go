@@ -45,6 +45,7 @@ var redisBackend = backend{
 	connect: func(t *testing.T, addr string) weir.Store {
 		return onRedis(t, redis.NewClient(&redis.Options{Addr: addr}))
 	},
+	chargeMarker: "evalsha",
 }
 
 var clusterBackend = backend{
