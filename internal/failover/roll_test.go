@@ -55,3 +55,21 @@ func TestALimitThatIsFirstUsedInAnOutageIsSharedOutLikeTheOthers(t *testing.T) {
 		expect(t, "admitted", added.send(200), 25)
 	})
 }
+
+// The node has no ticket by which to give that reservation back.
+func TestALostReplyCountsItsNodeAgainUntilTheReservationExpires(t *testing.T) {
+	withFleet(t, 3, monthly, func(t *testing.T, f *fleet) {
+		a := f.nodes[0]
+		time.Sleep(time.Minute) // so that its renewal is due
+		a.ask("busy")
+		a.wire.set(losesReplies)
+		time.Sleep(100 * time.Millisecond)
+		f.recover()
+		f.greet()
+		expect(t, "nodes at first", f.nodes[1].Stats().Nodes, 4)
+		for range 100 { // 5 minutes
+			f.greet()
+		}
+		expect(t, "nodes in the end", f.nodes[1].Stats().Nodes, 3)
+	})
+}
